@@ -1,0 +1,93 @@
+# make, make install and make installcheck are plain PGXS.  The targets below
+# need no installed extension, and fetch PostgreSQL itself if it is missing.
+#
+#   make demo           the idea in a minute, on a throwaway server
+#   make test           every test, or TESTS='merge 010_law'
+#   make psql           psql on a throwaway server that has the extension
+#   make bench          speed beside hand-written SQL; options in test/bench/run
+#   make bench-memory   peak memory at 1M and 10M events
+#   make format, lint   C, Perl and shell
+#
+# All of them take PG_CONFIG=/path/to/pg_config.
+
+STANDALONE = demo test psql bench bench-memory format lint
+
+# Leave PGXS out when no goal needs it: there may be no pg_config yet.
+ifneq (,$(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)))
+
+EXTENSION = cdc_apply
+EXTVERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'.*/\1/p" $(EXTENSION).control)
+PGFILEDESC = "cdc_apply - apply change events in any order, exactly once"
+
+MODULE_big = $(EXTENSION)
+OBJS := $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+PG_CPPFLAGS = -Isrc
+
+TEST_OUTPUT = test/output/installcheck
+TEST_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
+REGRESS := $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = $(TEST_OPTS) --outputdir=$(TEST_OUTPUT)/regress
+REGRESS_PREP = $(TEST_OUTPUT)
+ISOLATION := $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = $(TEST_OPTS) --inputdir=test --outputdir=$(TEST_OUTPUT)/isolation
+TAP_TESTS := $(sort $(basename $(notdir $(wildcard test/t/*.pl))))
+
+EXTRA_CLEAN = $(OBJS:.o=.d) .build test/output
+
+# Nothing here gains from JIT inlining, and bitcode would need clang.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+ifeq (,$(wildcard $(PGXS)))
+$(error PostgreSQL's development files were not found: set PG_CONFIG, or run "make test", which installs them)
+endif
+include $(PGXS)
+
+# conda-forge's PostgreSQL names a compiler that it does not ship, and with it
+# a warning flag and a header that the system's toolchain may lack.
+ifeq (,$(shell command -v $(firstword $(shell $(PG_CONFIG) --cc))))
+CC = gcc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+override CPPFLAGS += -idirafter .build/include
+$(OBJS): | .build/include/xlocale.h
+.build/include/xlocale.h:
+	mkdir -p $(@D) && echo '#include <locale.h>' >$@
+endif
+
+$(OBJS): override CFLAGS += -MMD -MP
+$(OBJS): Makefile
+-include $(OBJS:.o=.d)
+
+# The directory is a prerequisite so that removing a part counts as a change.
+$(DATA_built): $(sort $(wildcard src/sql/*.sql)) src/sql
+	cat $(filter %.sql,$^) >$@
+
+$(TEST_OUTPUT):
+	mkdir -p $@
+
+# PGXS's own TAP recipe fails as root, and on servers built without TAP support.
+prove_installcheck = PG_CONFIG='$(PG_CONFIG)' test/scripts/run-tests --installed-tap $(TAP_TESTS)
+
+endif
+
+.PHONY: $(STANDALONE)
+
+demo:
+	@test/scripts/with-server psql -Xq -f test/demo/demo.sql
+
+test:
+	@test/scripts/run-tests $(TESTS)
+
+psql:
+	@test/scripts/with-server psql
+
+bench:
+	@test/bench/run speed
+
+bench-memory:
+	@test/bench/run memory
+
+format lint:
+	@test/scripts/$@
