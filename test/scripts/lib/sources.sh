@@ -1,0 +1,23 @@
+# The files that format and lint cover, and the formatters they share.
+# shellcheck shell=bash disable=SC2034
+
+source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
+
+cd "$CHECKOUT" || exit
+
+# scripts_for INTERPRETER: files without a suffix, known by their first line.
+scripts_for() {
+	local file
+
+	project_files '*' | grep -vE '[^/]\.[^/]*$' | while read -r file; do
+		[[ $(head -n 1 "$file") != "#!/usr/bin/env $1" ]] || echo "$file"
+	done
+}
+
+mapfile -t C_FILES < <(project_files '*.[ch]')
+mapfile -t PERL_FILES < <(project_files '*.p[lm]' && scripts_for perl)
+mapfile -t SHELL_FILES < <(project_files '*.sh' && scripts_for bash)
+
+# Each release of clang-format lays code out a little differently.
+CLANG_FORMAT=clang-format-14
+need_commands $CLANG_FORMAT perltidy shfmt
