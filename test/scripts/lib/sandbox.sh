@@ -87,7 +87,7 @@ relocate_postgres() {
 
 	sharedir=$("$PG_CONFIG" --sharedir)
 	pkglibdir=$("$PG_CONFIG" --pkglibdir)
-	for dir in "$PG_BINDIR" "$pkglibdir" "$sharedir" "$sharedir/extension"; do
+	for dir in "$PG_BINDIR" "$pkglibdir" "$sharedir" "$sharedir/extension" "$("$PG_CONFIG" --includedir-server)"; do
 		link_entries "$dir"
 	done
 	cp --remove-destination "$PG_BINDIR"/{postgres,initdb,pg_config,pg_ctl,pg_rewind,pg_upgrade} "$private"
