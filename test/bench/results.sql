@@ -1,0 +1,16 @@
+-- One row per measurement, and what the reports need to show them.
+DROP TABLE IF EXISTS results, variants;
+
+CREATE TABLE results (label text, variant text, cpu float8, wall float8, wal float8,
+                      mismatches bigint, peak_bytes bigint);
+
+CREATE TABLE variants (place int, variant text, title text, rival text);
+INSERT INTO variants VALUES
+    (1, 'sql',        'best SQL, typed rows',            NULL),
+    (2, 'merge',      '`cdc.merge`',                     'sql'),
+    (3, 'sql_staged', 'staging insert + best SQL, JSON', NULL),
+    (4, 'inbox',      '`cdc.inbox` + `cdc.apply`',       'sql_staged'),
+    (5, 'unguarded',  'rank and MERGE, no guards',       NULL);
+
+CREATE OR REPLACE FUNCTION fixed(value float8, digits int) RETURNS text LANGUAGE sql AS $$
+SELECT round(value::numeric, digits)::text $$;
