@@ -1,0 +1,44 @@
+# Every combination of options is either refused or obeys the law.
+use strict;
+use warnings FATAL => 'all';
+
+use Cdc::Law::Generator qw(option_combinations is_refused);
+use Cdc::Law::Scenario;
+use Cdc::Runner qw(scenarios_ok);
+use Cdc::Test qw(start_node writers rounds named_arguments);
+use Test::More;
+
+my $node = start_node();
+my @accepted = grep { !is_refused($_) } option_combinations();
+my @refused = map { "cdc.register('t'" . named_arguments($_) . ')' }
+  grep { is_refused($_) } option_combinations();
+
+my $script = <<'SQL';
+BEGIN;
+CREATE TABLE t (id int PRIMARY KEY, b text, c int, gone boolean, total bigint,
+  ver bigint);
+SAVEPOINT fresh;
+SQL
+$script .= "SELECT $_ \\gset\n\\echo :SQLSTATE\nROLLBACK TO fresh;\n" for @refused;
+
+my (undef, $states) = $node->psql('postgres', $script, on_error_stop => 0);
+my @states = split /\n/, $states;
+
+# An invalid value, an unsupported feature or a wrong state; not an accident.
+is_deeply(
+	[
+		map { $refused[$_] }
+		grep { ($states[$_] // '') !~ /\A(?:22023|0A000|55000)\z/ } 0 .. $#refused
+	],
+	[],
+	'combinations that cannot keep the law are refused');
+
+for my $writer (writers())
+{
+	scenarios_ok(
+		$node, $writer,
+		'every accepted combination',
+		map { Cdc::Law::Scenario->new(options => $_) } (@accepted) x rounds(2));
+}
+
+done_testing();
