@@ -1,0 +1,348 @@
+/*
+ * register.c
+ *	  cdc.register(): setting a target's options.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "catalog/enroll.h"
+#include "catalog/key.h"
+#include "common/arguments.h"
+#include "common/sql.h"
+#include "engine/engine.h"
+#include "history/history.h"
+
+PG_FUNCTION_INFO_V1(cdc_register);
+
+enum
+{
+	ARG_TARGET,
+	ARG_KEY,
+	ARG_VERSION_TYPE,
+	ARG_VERSION_COLUMN,
+	ARG_SOFT_DELETE,
+	ARG_HISTORY,
+	ARG_HISTORY_IGNORE,
+	ARG_SUM_COLUMNS,
+	ARG_IGNORE_NULLS,
+	ARG_UNVERSIONED,
+	ARG_UNKNOWN_COLUMNS,
+	ARG_SOURCE_TABLE,
+	ARG_RETENTION,
+	ARG_APPLY_EVERY
+};
+
+typedef struct Request
+{
+	FunctionCallInfo fcinfo;
+	CdcRun *run;
+	CdcRegistration *reg;
+	bool has_state;
+	bool may_release; /* some held event might now go through */
+} Request;
+
+static void
+refuse_change(const Request *request, const char *option)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("cannot change %s of target \"%s\"", option, get_rel_name(request->reg->relid)),
+			 errdetail("What is remembered of its events depends on the present value."),
+			 errhint("Call cdc.reset() first; with keep_rows => true the rows stay.")));
+}
+
+static void
+refuse_combination(const char *first, const char *second, const char *why)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("%s cannot be used with %s", first, second),
+			 errdetail_internal("%s", why),
+			 errhint("Leave one of them out, or clear it with ''.")));
+}
+
+static List *
+names_argument(FunctionCallInfo fcinfo, int n, const char *option)
+{
+	List *names = cdc_sql_names(cdc_text_argument(fcinfo, n), option);
+
+	for (int i = 0; i < list_length(names); i++)
+	{
+		if (cdc_name_position(names, list_nth(names, i)) != i)
+			ereport(ERROR,
+					(errcode(ERRCODE_DUPLICATE_COLUMN),
+					 errmsg("%s names column \"%s\" twice", option, (char *) list_nth(names, i)),
+					 errhint("Name each column once.")));
+	}
+	return names;
+}
+
+/* The names that only one of the lists has. */
+static List *
+differing_names(List *a, List *b)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(a, b))
+	{
+		if (cdc_name_position(a, lfirst(cell)) < 0 || cdc_name_position(b, lfirst(cell)) < 0)
+			names = lappend(names, lfirst(cell));
+	}
+	return names;
+}
+
+static bool
+any_was_named(const CdcRegistration *reg, List *names)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		int number = cdc_name_position(reg->columns, lfirst(cell));
+
+		if (number >= 0 && bms_is_member(number, reg->named))
+			return true;
+	}
+	return false;
+}
+
+static void
+set_key(Request *request)
+{
+	List *key = names_argument(request->fcinfo, ARG_KEY, "key");
+	CdcRegistration *reg = request->reg;
+
+	if (key == NIL)
+		key = cdc_default_key(reg->relid, false);
+	if (differing_names(key, reg->key) == NIL)
+		return;
+	if (request->has_state || OidIsValid(reg->history))
+		refuse_change(request, "key");
+	reg->key = key;
+	reg->key_kinds = NULL;
+	request->may_release = true;
+}
+
+static void
+set_shape(Request *request, CdcShape *shape, const char *option)
+{
+	CdcRegistration *reg = request->reg;
+
+	if (strcmp(cdc_shape_text(shape), cdc_shape_text(reg->shape)) == 0)
+		return;
+	if (request->has_state && reg->shape->nparts > 0 &&
+		(!cdc_shapes_comparable(shape, reg->shape) || OidIsValid(reg->history)))
+		refuse_change(request, option);
+	reg->shape = shape;
+	request->may_release = true;
+}
+
+static void
+set_version_type(Request *request, const char *types)
+{
+	request->reg->shape_declared = cdc_bytes_trim(cdc_string_bytes(types)).len > 0;
+	if (request->reg->shape_declared)
+		set_shape(request, cdc_shape_parse(types), "version_type");
+	else if (!request->has_state)
+		request->reg->shape = cdc_shape_create();
+}
+
+static void
+set_soft_delete(Request *request, char *column)
+{
+	const char *present = request->reg->soft_delete;
+
+	if (request->has_state && strcmp(column ? column : "", present ? present : "") != 0)
+		refuse_change(request, "soft_delete");
+	request->reg->soft_delete = column;
+}
+
+/* A column that no event has named yet can still join or leave a list. */
+static void
+set_sum_columns(Request *request, List *names)
+{
+	CdcRegistration *reg = request->reg;
+	List *differing = differing_names(names, reg->sum_columns);
+
+	if (request->has_state && differing != NIL &&
+		(names == NIL || reg->sum_columns == NIL || any_was_named(reg, differing)))
+		refuse_change(request, "sum_columns");
+	request->may_release |= differing != NIL;
+	reg->sum_columns = names;
+}
+
+static int
+choice_argument(FunctionCallInfo fcinfo, int n, const char *option, const char *const *choices, int count)
+{
+	char *text = cdc_bytes_string(cdc_bytes_trim(cdc_bytes_argument(fcinfo, n)));
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < count; i++)
+	{
+		if (text[0] == '\0' || pg_strcasecmp(text, choices[i]) == 0)
+			return i;
+		appendStringInfo(&list, "%s'%s'", i == 0 ? "" : (i < count - 1 ? ", " : " or "), choices[i]);
+	}
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("invalid value for %s: \"%s\"", option, text),
+			 errhint("Use %s.", list.data)));
+}
+
+static void
+set_modes(Request *request)
+{
+	static const char *const unversioned_modes[] = {"hold", "arrival"};
+	FunctionCallInfo fcinfo = request->fcinfo;
+	CdcRegistration *reg = request->reg;
+	CdcRegistration before = *reg;
+
+	if (!PG_ARGISNULL(ARG_IGNORE_NULLS))
+		reg->ignore_nulls = PG_GETARG_BOOL(ARG_IGNORE_NULLS);
+	if (!PG_ARGISNULL(ARG_UNVERSIONED))
+		reg->by_arrival = choice_argument(fcinfo, ARG_UNVERSIONED, "unversioned", unversioned_modes, 2) == 1;
+	if (!PG_ARGISNULL(ARG_UNKNOWN_COLUMNS))
+		reg->unknown_columns = (CdcUnknownColumns) choice_argument(fcinfo, ARG_UNKNOWN_COLUMNS, "unknown_columns", cdc_unknown_column_modes, 3);
+	request->may_release |= reg->ignore_nulls != before.ignore_nulls || reg->by_arrival != before.by_arrival ||
+							reg->unknown_columns != before.unknown_columns;
+}
+
+static void
+set_options(Request *request)
+{
+	FunctionCallInfo fcinfo = request->fcinfo;
+	CdcRegistration *reg = request->reg;
+
+	if (!PG_ARGISNULL(ARG_KEY))
+		set_key(request);
+	if (!PG_ARGISNULL(ARG_VERSION_TYPE))
+		set_version_type(request, cdc_text_argument(fcinfo, ARG_VERSION_TYPE));
+	if (!PG_ARGISNULL(ARG_VERSION_COLUMN))
+		reg->version_column = cdc_sql_name(cdc_text_argument(fcinfo, ARG_VERSION_COLUMN), "version_column");
+	if (!PG_ARGISNULL(ARG_SOFT_DELETE))
+		set_soft_delete(request, cdc_sql_name(cdc_text_argument(fcinfo, ARG_SOFT_DELETE), "soft_delete"));
+	if (!PG_ARGISNULL(ARG_SUM_COLUMNS))
+		set_sum_columns(request, names_argument(fcinfo, ARG_SUM_COLUMNS, "sum_columns"));
+	set_modes(request);
+	if (!PG_ARGISNULL(ARG_SOURCE_TABLE))
+		reg->source_table = cdc_bytes_argument(fcinfo, ARG_SOURCE_TABLE).len > 0 ? cdc_text_argument(fcinfo, ARG_SOURCE_TABLE) : NULL;
+	if (!PG_ARGISNULL(ARG_RETENTION))
+		reg->retention = cdc_interval_argument(fcinfo, ARG_RETENTION, "retention");
+	if (!PG_ARGISNULL(ARG_APPLY_EVERY))
+		reg->apply_every = cdc_interval_argument(fcinfo, ARG_APPLY_EVERY, "apply_every");
+	if (!request->has_state)
+		reg->key_kinds = NULL;
+	reg->changed = true;
+}
+
+/* A typed version column says what the versions are. */
+static void
+follow_version_column(Request *request)
+{
+	const CdcTarget *target = request->run->target;
+	const CdcColumn *column = &target->columns[target->version_column];
+	CdcShape *shape = cdc_shape_create();
+
+	cdc_shape_add(shape, column->type.oid);
+	if (column->type.tag == CDC_TAG_TEXT)
+		return;
+	if (request->reg->shape->nparts == 0 || (!request->has_state && !request->reg->shape_declared))
+		request->reg->shape = shape;
+	else if (!cdc_shapes_comparable(shape, request->reg->shape))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("column \"%s\" cannot be compared with versions of type %s", column->name, cdc_shape_text(request->reg->shape)),
+				 errhint("Choose another version_column or version_type.")));
+}
+
+/* Returns the name of a history table to create, if any. */
+static char *
+set_history(Request *request)
+{
+	FunctionCallInfo fcinfo = request->fcinfo;
+	CdcRegistration *reg = request->reg;
+	char *name = cdc_text_argument(fcinfo, ARG_HISTORY);
+
+	if (name != NULL && name[0] == '\0')
+	{
+		cdc_history_stop(reg);
+		name = NULL;
+	}
+	if (name != NULL && OidIsValid(reg->history) && cdc_history_lookup(request->run->target, name) == reg->history)
+		name = NULL;
+	if (name != NULL && request->has_state)
+		refuse_change(request, "history");
+	if (!PG_ARGISNULL(ARG_HISTORY_IGNORE))
+	{
+		List *names = names_argument(fcinfo, ARG_HISTORY_IGNORE, "history_ignore");
+
+		if (OidIsValid(reg->history) && any_was_named(reg, differing_names(names, reg->history_ignore)))
+			refuse_change(request, "history_ignore");
+		for (int i = 0; i < list_length(names); i++)
+		{
+			if (request->run->target->columns[cdc_option_column(request->run->target, list_nth(names, i), "history_ignore")].is_key)
+				refuse_combination("history_ignore", "a key column", "A row's key never changes.");
+		}
+		reg->history_ignore = names;
+	}
+	return name;
+}
+
+static void
+check_combination(const CdcRegistration *reg, bool history)
+{
+	if (history && reg->by_arrival)
+		refuse_combination("history", "unversioned => 'arrival'", "A history row begins and ends at a version.");
+	if (reg->sum_columns != NIL && reg->version_column != NULL)
+		refuse_combination("sum_columns", "version_column",
+						   "A movement counts whatever its version, so one that a loaded total includes would count twice.");
+	if (reg->history_ignore != NIL && !history)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("history_ignore needs a history"),
+				 errhint("Name a history table with the option history.")));
+}
+
+Datum
+cdc_register(PG_FUNCTION_ARGS)
+{
+	Oid relid = cdc_relation_argument(fcinfo, ARG_TARGET, "target");
+	Request request = {fcinfo};
+	char *history;
+
+	cdc_check_right(relid, CDC_OWN);
+	cdc_check_not_read_only();
+	cdc_lock_targets(cdc_related_targets(relid, NIL));
+	if (!cdc_is_registered(relid))
+	{
+		CdcRegistration *reg = cdc_registration_create(relid);
+
+		reg->key = names_argument(fcinfo, ARG_KEY, "key");
+		cdc_enroll(reg);
+	}
+
+	request.run = cdc_session_begin(relid, false);
+	request.reg = request.run->reg;
+	request.has_state = cdc_map_is_used(CDC_STATE, request.reg->id) || request.reg->floor != NULL;
+	set_options(&request);
+	cdc_run_open(request.run);
+	if (request.run->target->version_column >= 0)
+		follow_version_column(&request);
+	history = set_history(&request);
+	check_combination(request.reg, history != NULL || OidIsValid(request.reg->history));
+
+	if (history != NULL)
+	{
+		request.reg->history = cdc_history_create(request.run->target, history);
+		cdc_engine_adopt_rows(request.run);
+	}
+	else if (OidIsValid(request.reg->history))
+		cdc_history_follow(request.run->target);
+	if (request.may_release)
+		cdc_holds_wake_all(relid);
+	cdc_session_end(request.run->session);
+	PG_RETURN_VOID();
+}

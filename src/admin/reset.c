@@ -1,0 +1,122 @@
+/*
+ * reset.c
+ *	  cdc.reset() and cdc.unregister().
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/enroll.h"
+#include "common/arguments.h"
+#include "engine/session.h"
+#include "store/holds.h"
+#include "store/orphan.h"
+#include "writer/rows.h"
+
+PG_FUNCTION_INFO_V1(cdc_reset);
+PG_FUNCTION_INFO_V1(cdc_unregister);
+
+/* TRUNCATE refuses a table that others refer to, even if none of their rows do. */
+static void
+empty_table(Oid relid, Oid owner)
+{
+	Relation rel = table_open(relid, RowExclusiveLock);
+	bool referenced = list_delete_oid(cdc_children(rel), relid) != NIL;
+	char *sql = referenced ? psprintf("DELETE FROM %s", cdc_rows_table(rel)) :
+							 psprintf("TRUNCATE %s%s", rel->rd_rel->relkind == RELKIND_RELATION ? "ONLY " : "", cdc_sql_relation(relid));
+	CdcScope scope;
+
+	table_close(rel, NoLock);
+	cdc_scope_begin(&scope);
+	cdc_scope_become(&scope, owner, get_rel_namespace(relid));
+	cdc_sql_run(sql, NULL, NULL, NULL);
+	cdc_scope_end(&scope);
+}
+
+static void
+forget_unapplied(Oid relid)
+{
+	long long count = 0;
+	CdcScan scan;
+
+	cdc_holds_scan(&scan, relid, NULL);
+	for (; cdc_scan_next(&scan); count++)
+		cdc_hold_delete(&scan);
+	cdc_scan_close(&scan);
+	cdc_log_scan(&scan, relid, true, NULL);
+	for (; cdc_scan_next(&scan); cdc_scan_delete(&scan))
+		count += cdc_log_describe(&scan).count;
+	cdc_scan_close(&scan);
+	if (count > 0)
+		ereport(WARNING,
+				(errmsg_plural("%lld pending or held event for table \"%s\" was forgotten too",
+							   "%lld pending or held events for table \"%s\" were forgotten too", count, count,
+							   get_rel_name(relid))));
+}
+
+static void
+forget_progress(CdcRegistration *reg, bool keep_rows)
+{
+	/* It would put the rows back at the positions that have just been given up. */
+	if (keep_rows && reg->version_column != NULL)
+	{
+		ereport(NOTICE,
+				(errmsg("version_column of target \"%s\" has been cleared", get_rel_name(reg->relid)),
+				 errdetail("Its rows are now older than any event.")));
+		reg->version_column = NULL;
+	}
+	if (!reg->shape_declared && reg->version_column == NULL && !OidIsValid(reg->history))
+		reg->shape = cdc_shape_create();
+	reg->columns = NIL;
+	reg->key_kinds = NULL;
+	reg->named = NULL;
+	reg->floor = NULL;
+	reg->horizon = reg->pruned = CDC_NO_BYTES;
+	reg->applied = reg->stale = reg->duplicates = reg->ties = 0;
+	reg->changed = true;
+}
+
+Datum
+cdc_reset(PG_FUNCTION_ARGS)
+{
+	Oid relid = cdc_relation_argument(fcinfo, 0, "target");
+	bool keep_rows = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
+	CdcRun *run = cdc_session_begin_as(relid, CDC_OWN);
+	CdcRegistration *reg = run->reg;
+
+	if (keep_rows && OidIsValid(reg->history))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot keep the rows of target \"%s\" because it has a history", get_rel_name(relid)),
+				 errdetail("Versions that start again could not be ordered with those in the history."),
+				 errhint("Set history => '' with cdc.register(), which keeps that table; reset; then start a new history.")));
+
+	/* While the row is gone, the guard lets TRUNCATE through. */
+	cdc_registration_delete(reg);
+	if (!keep_rows)
+	{
+		empty_table(relid, cdc_relation_owner(relid));
+		if (OidIsValid(reg->history))
+			empty_table(reg->history, cdc_relation_owner(relid));
+		forget_unapplied(relid);
+	}
+	cdc_forget_applied(reg);
+	forget_progress(reg, keep_rows);
+	cdc_run_open(run);
+	reg->first_columns = list_length(reg->columns);
+	cdc_session_end(run->session);
+	PG_RETURN_VOID();
+}
+
+Datum
+cdc_unregister(PG_FUNCTION_ARGS)
+{
+	Oid relid = cdc_relation_argument(fcinfo, 0, "target");
+	CdcRun *run = cdc_session_begin_as(relid, CDC_OWN);
+
+	cdc_forget_target(run->reg, cdc_sql_relation(relid), cdc_relation_owner(relid));
+	cdc_drop_truncate_guard(relid);
+	cdc_session_end(run->session);
+	PG_RETURN_VOID();
+}

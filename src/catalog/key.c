@@ -1,0 +1,283 @@
+/*
+ * key.c
+ *	  Choosing and encoding keys.
+ *
+ * Two keys must encode alike exactly when the index calls them equal, or one row
+ * would have two histories.  Types for which we cannot promise that are refused.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/relation.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "common/cryptohash.h"
+#include "common/sha2.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "catalog/key.h"
+#include "codec/ordered.h"
+
+/* Longer keys end in a digest instead, so that they fit an index. */
+#define MAX_KEY_SIZE 900
+
+/* Text that is compared in lower case. */
+#define KIND_CITEXT 'c'
+
+static void
+no_usable_key(Relation rel, const char *why)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("table \"%s\" has no usable key", RelationGetRelationName(rel)),
+			 errdetail_internal("%s", why),
+			 errhint("Add a primary key, or name the columns of a unique index in "
+					 "cdc.register(..., key => ...).")));
+}
+
+/* The columns of the primary key, else of the replica identity index. */
+List *
+cdc_default_key(Oid relid, bool missing_ok)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	List *key = NIL;
+	Oid index;
+
+	if (rel == NULL)
+		return NIL;
+	index = RelationGetPrimaryKeyIndex(rel, false);
+	if (!OidIsValid(index))
+		index = RelationGetReplicaIndex(rel);
+	if (OidIsValid(index))
+	{
+		Relation opened = index_open(index, AccessShareLock);
+
+		for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(opened); i++)
+			key = lappend(key, get_attname(relid, opened->rd_index->indkey.values[i], false));
+		index_close(opened, AccessShareLock);
+	}
+	else if (!missing_ok)
+		no_usable_key(rel, "It has no primary key that is not deferrable, and no replica identity index.");
+	relation_close(rel, NoLock);
+	return key;
+}
+
+/* Returns NULL if the index enforces the key, else why not, or "" if it is another's. */
+static const char *
+try_index(Relation rel, Relation index, const List *key, CdcKeyIndex *found)
+{
+	Form_pg_index form = index->rd_index;
+	Bitmapset *parts = NULL;
+	const char *why = NULL;
+
+	if (!form->indisunique || !form->indisvalid || index->rd_rel->relam != BTREE_AM_OID ||
+		form->indnkeyatts != list_length(key))
+		return "";
+	for (int i = 0; i < form->indnkeyatts; i++)
+	{
+		Form_pg_attribute column;
+
+		if (form->indkey.values[i] <= 0)
+			return "";
+		column = TupleDescAttr(RelationGetDescr(rel), form->indkey.values[i] - 1);
+		found->part[i] = cdc_name_position(key, NameStr(column->attname));
+		if (found->part[i] < 0 || bms_is_member(found->part[i], parts))
+			return "";
+		parts = bms_add_member(parts, found->part[i]);
+		found->equality[i] = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+												 index->rd_opcintype[i], BTEqualStrategyNumber);
+		if (found->equality[i] != lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR)->eq_opr)
+			why = "The key's index does not use the type's own equality.";
+		if (OidIsValid(index->rd_indcollation[i]) &&
+			!get_collation_isdeterministic(index->rd_indcollation[i]))
+			why = "The key's index uses a nondeterministic collation.";
+		if (!column->attnotnull && !form->indnullsnotdistinct)
+			why = "A key column may be null, but its index is not NULLS NOT DISTINCT.";
+	}
+	if (!form->indimmediate)
+		why = "The key's index is deferrable.";
+	if (!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
+		why = "The key's index is partial.";
+	found->index = RelationGetRelid(index);
+	return why;
+}
+
+CdcKeyIndex
+cdc_find_key_index(Relation rel, const List *key)
+{
+	const char *why = "No unique index has exactly the key's columns.";
+	CdcKeyIndex found = {0};
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		const char *problem = try_index(rel, index, key, &found);
+
+		index_close(index, NoLock);
+		if (problem == NULL)
+			return found;
+		if (problem[0] != '\0')
+			why = problem;
+	}
+	no_usable_key(rel, why);
+	return found;
+}
+
+/* Whether values of the type are equal just when their texts are. */
+static bool
+equal_as_text(Oid type)
+{
+	TypeCacheEntry *entry;
+
+	type = getBaseType(type);
+	if (OidIsValid(get_element_type(type)))
+		return equal_as_text(get_element_type(type));
+	if (type_is_range(type))
+		return equal_as_text(get_range_subtype(type));
+	entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+	return type != INTERVALOID && OidIsValid(entry->btree_opf) &&
+		   OidIsValid(get_opfamily_proc(entry->btree_opf, entry->btree_opintype,
+										entry->btree_opintype, BTEQUALIMAGE_PROC));
+}
+
+static bool
+is_citext(Oid type)
+{
+	return strcmp(get_func_name(get_opcode(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr)),
+				  "citext_eq") == 0;
+}
+
+static char
+key_kind(const CdcTarget *target, const CdcColumn *column)
+{
+	const CdcType *type = &column->type;
+
+	if (type->tag != CDC_TAG_JSONB && (!type->by_text || equal_as_text(type->base)))
+		return (char) cdc_tag_kind(type->tag);
+	if (!is_citext(type->base))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("column \"%s\" of table \"%s\" cannot be part of the key", column->name,
+						cdc_target_name(target)),
+				 errdetail("Equal values of type %s can be written in more than one way.",
+						   format_type_be(type->oid)),
+				 errhint("Use a key of numbers, text, uuids, times or enums.")));
+	return KIND_CITEXT;
+}
+
+/* Finds the key's index, and checks that stored keys still mean the same. */
+void
+cdc_key_describe(CdcTarget *target)
+{
+	CdcRegistration *reg = target->reg;
+	char *kinds = palloc0(target->nkeys + 1);
+
+	target->key_index = cdc_find_key_index(target->rel, reg->key).index;
+	for (int i = 0; i < target->nkeys; i++)
+		kinds[i] = key_kind(target, &target->columns[target->keys[i]]);
+	if (reg->key_kinds == NULL)
+		reg->key_kinds = kinds;
+	else if (strcmp(reg->key_kinds, kinds) != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the key of table \"%s\" has changed its type", cdc_target_name(target)),
+				 errdetail("The versions remembered for its rows no longer apply."),
+				 errhint("Change it back, or call cdc.reset(), perhaps with keep_rows => true.")));
+}
+
+static void
+shorten(StringInfo buf, int start)
+{
+	pg_cryptohash_ctx *hash = pg_cryptohash_create(PG_SHA256);
+	uint8 digest[PG_SHA256_DIGEST_LENGTH];
+
+	if (pg_cryptohash_init(hash) < 0 ||
+		pg_cryptohash_update(hash, (uint8 *) buf->data + start, buf->len - start) < 0 ||
+		pg_cryptohash_final(hash, digest, sizeof(digest)) < 0)
+		elog(ERROR, "could not compute a digest: %s", pg_cryptohash_error(hash));
+	pg_cryptohash_free(hash);
+	buf->len = start + MAX_KEY_SIZE;
+	cdc_put_raw(buf, cdc_bytes((char *) digest, sizeof(digest)));
+}
+
+/*
+ * Appends a key, given one value for each kind.  No key is a prefix of another,
+ * or empty, or begins with 0xFF.
+ */
+void
+cdc_put_key(StringInfo buf, const char *kinds, const CdcBytes *parts)
+{
+	int start = buf->len;
+
+	for (int i = 0; kinds[i] != '\0'; i++)
+	{
+		bool isnull = cdc_value_tag(parts[i]) == CDC_TAG_NULL;
+		CdcBytes text = cdc_value_payload(parts[i]);
+
+		if (isnull || kinds[i] != CDC_KIND_NUMBER)
+			cdc_put_byte(buf, !isnull);
+		if (isnull)
+			continue;
+		if (kinds[i] == KIND_CITEXT)
+		{
+			cdc_put_raw(buf, cdc_string_bytes(str_tolower(text.data, text.len, DEFAULT_COLLATION_OID)));
+			cdc_put_byte(buf, 0);
+		}
+		else
+			cdc_put_ordered(buf, parts[i]);
+	}
+	if (buf->len - start > MAX_KEY_SIZE)
+		shorten(buf, start);
+}
+
+/* Whether cdc_put_key can take the value for a part of that kind. */
+bool
+cdc_key_accepts(char kind, CdcBytes value)
+{
+	return cdc_value_tag(value) != CDC_TAG_NULL &&
+		   cdc_tag_kind(cdc_value_tag(value)) == (kind == KIND_CITEXT ? CDC_KIND_TEXT : (CdcKind) kind);
+}
+
+/* The key's columns of table "t", for cdc_put_key_of_slot. */
+char *
+cdc_key_select_list(const CdcRegistration *reg)
+{
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach(cell, reg->key)
+		appendStringInfo(&list, "%st.%s", list.len > 0 ? ", " : "", quote_identifier(lfirst(cell)));
+	return list.data;
+}
+
+/* Appends the key that a query has returned, and if "row" is given its columns to that. */
+void
+cdc_put_key_of_slot(StringInfo buf, const CdcRegistration *reg, TupleTableSlot *slot, StringInfo row)
+{
+	CdcBytes parts[INDEX_MAX_KEYS];
+	CdcScope scope;
+
+	cdc_scope_begin(&scope);
+	for (int i = 0; i < list_length(reg->key); i++)
+	{
+		StringInfoData value = cdc_small_buffer();
+		CdcType type;
+
+		cdc_type_init(&type, TupleDescAttr(slot->tts_tupleDescriptor, i)->atttypid, -1);
+		if (type.by_text)
+			cdc_scope_pin_formats(&scope);
+		cdc_put_value(&value, &type, slot->tts_values[i], slot->tts_isnull[i]);
+		parts[i] = cdc_only_value(&value);
+		if (row != NULL)
+			cdc_row_put(row, cdc_name_position(reg->columns, list_nth(reg->key, i)), parts[i]);
+	}
+	cdc_scope_end(&scope);
+	cdc_put_key(buf, reg->key_kinds, parts);
+}

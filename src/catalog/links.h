@@ -1,0 +1,27 @@
+/*
+ * links.h
+ *	  What ties a table's rows to other rows, or to code.
+ */
+#ifndef CDC_LINKS_H
+#define CDC_LINKS_H
+
+#include "catalog/target.h"
+
+typedef struct CdcLinks
+{
+	List *unique_indexes; /* unique and exclusion indexes, other than the key's */
+	List *deferred;		  /* RangeVars of constraints checked at commit */
+	bool cascades;		  /* deleting a row changes rows that refer to it */
+	bool update_cascades; /* so does changing a column outside the key */
+	List *referenced;	  /* indexes, other than the key's, that foreign keys refer to */
+	bool row_security;
+	bool user_triggers;
+	bool column_triggers; /* UPDATE OF */
+	bool needs_sql;		  /* the direct writer would leave something out */
+} CdcLinks;
+
+extern List *cdc_parents(Relation rel);
+extern List *cdc_children(Relation rel);
+extern CdcLinks *cdc_links(const CdcTarget *target);
+
+#endif

@@ -1,0 +1,441 @@
+/*
+ * registry.c
+ *	  Reading and writing cdc.registry.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/access.h"
+#include "catalog/registry.h"
+#include "catalog/tables.h"
+
+#define MARKS_FORMAT 1
+#define DEFAULT_RETENTION_DAYS 7
+
+/* The columns of cdc.registry, from zero. */
+enum
+{
+	R_TARGET,
+	R_ID,
+	R_KEY,
+	R_VERSION_TYPE,
+	R_VERSION_DECLARED,
+	R_VERSION_COLUMN,
+	R_SOFT_DELETE,
+	R_HISTORY,
+	R_HISTORY_IGNORE,
+	R_SUM_COLUMNS,
+	R_IGNORE_NULLS,
+	R_UNVERSIONED,
+	R_UNKNOWN_COLUMNS,
+	R_SOURCE_TABLE,
+	R_RETENTION,
+	R_APPLY_EVERY,
+	R_KEY_KINDS,
+	R_COLUMNS,
+	R_FIRST_COLUMNS,
+	R_ADDED_COLUMNS,
+	R_INFERRED_COLUMNS,
+	R_MARKS, /* this and the rest change with every call */
+	R_APPLIED,
+	R_STALE,
+	R_DUPLICATES,
+	R_TIES,
+	R_LAST_APPLY_AT,
+	R_OWNER,
+	R_NATTS
+};
+
+const char *const cdc_unknown_column_modes[3] = {"hold", "ignore", "add"};
+
+/*
+ * Where this transaction last saved a row.  A loop of many calls would otherwise
+ * walk through all the versions it has left behind, each time.
+ */
+static TransactionId last_saved_in;
+static ItemPointerData last_saved_at;
+
+/* Takes the applier lock until the end of the transaction. */
+bool
+cdc_lock_target(Oid relid, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, cdc_relation("registry"), relid, 0);
+	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+int
+cdc_name_position(const List *names, const char *name)
+{
+	for (int i = 0; i < list_length(names); i++)
+	{
+		if (strcmp(list_nth(names, i), name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+void
+cdc_put_column_set(StringInfo buf, const Bitmapset *columns)
+{
+	int len = (bms_prev_member(columns, -1) + 8) / 8;
+	char *bits;
+
+	cdc_put_varint(buf, len);
+	bits = memset(cdc_reserve(buf, len), 0, len);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+		bits[i / 8] |= 1 << i % 8;
+	buf->len += len;
+}
+
+Bitmapset *
+cdc_get_column_set(CdcBytes *in)
+{
+	CdcBytes bits = cdc_get_bytes(in);
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < bits.len * 8; i++)
+	{
+		if (bits.data[i / 8] & 1 << i % 8)
+			columns = bms_add_member(columns, i);
+	}
+	return columns;
+}
+
+CdcRegistration *
+cdc_registration_create(Oid relid)
+{
+	CdcRegistration *reg = palloc0(sizeof(CdcRegistration));
+
+	reg->relid = relid;
+	reg->shape = cdc_shape_create();
+	reg->retention.day = DEFAULT_RETENTION_DAYS;
+	return reg;
+}
+
+static List *
+read_names(Datum array)
+{
+	List *names = NIL;
+	Datum *items;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
+					  &count);
+	for (int i = 0; i < count; i++)
+		names = lappend(names, TextDatumGetCString(items[i]));
+	return names;
+}
+
+static Datum
+write_names(const List *names)
+{
+	Datum *items = palloc(sizeof(Datum) * (list_length(names) + 1));
+
+	for (int i = 0; i < list_length(names); i++)
+		items[i] = CStringGetTextDatum(list_nth(names, i));
+	return PointerGetDatum(
+		construct_array(items, list_length(names), TEXTOID, -1, false, TYPALIGN_INT));
+}
+
+static void
+read_marks(CdcRegistration *reg, CdcBytes marks)
+{
+	cdc_check_format(&marks, MARKS_FORMAT);
+	reg->named = cdc_get_column_set(&marks);
+	reg->horizon = cdc_get_bytes(&marks);
+	reg->pruned = cdc_get_bytes(&marks);
+	if (marks.len > 0)
+	{
+		CdcStamp *floor = palloc(sizeof(CdcStamp));
+
+		cdc_get_stamp(&marks, floor);
+		reg->floor = floor;
+	}
+}
+
+static Datum
+write_marks(const CdcRegistration *reg)
+{
+	StringInfoData marks = cdc_small_buffer();
+
+	cdc_put_byte(&marks, MARKS_FORMAT);
+	cdc_put_column_set(&marks, reg->named);
+	cdc_put_bytes(&marks, reg->horizon);
+	cdc_put_bytes(&marks, reg->pruned);
+	if (reg->floor != NULL)
+		cdc_put_stamp(&marks, reg->floor);
+	return cdc_bytes_datum(cdc_buffer_bytes(&marks));
+}
+
+static void
+read_options(CdcRegistration *reg, const Datum *values, const bool *nulls)
+{
+	ArrayType *types = DatumGetArrayTypeP(values[R_VERSION_TYPE]);
+	char *mode = TextDatumGetCString(values[R_UNKNOWN_COLUMNS]);
+
+	reg->key = read_names(values[R_KEY]);
+	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(types), ARR_DIMS(types)); i++)
+		cdc_shape_add(reg->shape, ((Oid *) ARR_DATA_PTR(types))[i]);
+	reg->shape_declared = DatumGetBool(values[R_VERSION_DECLARED]);
+	if (!nulls[R_VERSION_COLUMN])
+		reg->version_column = TextDatumGetCString(values[R_VERSION_COLUMN]);
+	if (!nulls[R_SOFT_DELETE])
+		reg->soft_delete = TextDatumGetCString(values[R_SOFT_DELETE]);
+	if (!nulls[R_HISTORY])
+		reg->history = DatumGetObjectId(values[R_HISTORY]);
+	reg->history_ignore = read_names(values[R_HISTORY_IGNORE]);
+	reg->sum_columns = read_names(values[R_SUM_COLUMNS]);
+	reg->ignore_nulls = DatumGetBool(values[R_IGNORE_NULLS]);
+	reg->by_arrival = strcmp(TextDatumGetCString(values[R_UNVERSIONED]), "arrival") == 0;
+	for (int i = 0; i < (int) lengthof(cdc_unknown_column_modes); i++)
+	{
+		if (strcmp(mode, cdc_unknown_column_modes[i]) == 0)
+			reg->unknown_columns = (CdcUnknownColumns) i;
+	}
+	if (!nulls[R_SOURCE_TABLE])
+		reg->source_table = TextDatumGetCString(values[R_SOURCE_TABLE]);
+	reg->retention = *DatumGetIntervalP(values[R_RETENTION]);
+	reg->apply_every = *DatumGetIntervalP(values[R_APPLY_EVERY]);
+}
+
+static CdcRegistration *
+read_row(HeapTuple tuple, TupleDesc desc)
+{
+	Datum values[R_NATTS];
+	bool nulls[R_NATTS];
+	CdcRegistration *reg;
+
+	if (desc->natts != R_NATTS)
+		cdc_corrupt();
+	heap_deform_tuple(tuple, desc, values, nulls);
+	reg = cdc_registration_create(DatumGetObjectId(values[R_TARGET]));
+	reg->tuple = tuple;
+	reg->id = DatumGetInt32(values[R_ID]);
+	read_options(reg, values, nulls);
+	reg->key_kinds = TextDatumGetCString(values[R_KEY_KINDS]);
+	reg->columns = read_names(values[R_COLUMNS]);
+	reg->first_columns = DatumGetInt32(values[R_FIRST_COLUMNS]);
+	reg->added_columns = DatumGetInt32(values[R_ADDED_COLUMNS]);
+	reg->inferred_columns = read_names(values[R_INFERRED_COLUMNS]);
+	read_marks(reg, cdc_datum_bytes(values[R_MARKS]));
+	reg->applied = DatumGetInt64(values[R_APPLIED]);
+	reg->stale = DatumGetInt64(values[R_STALE]);
+	reg->duplicates = DatumGetInt64(values[R_DUPLICATES]);
+	reg->ties = DatumGetInt64(values[R_TIES]);
+	reg->owner = DatumGetObjectId(values[R_OWNER]);
+	if (!nulls[R_LAST_APPLY_AT])
+		reg->last_apply_at = DatumGetTimestampTz(values[R_LAST_APPLY_AT]);
+	return reg;
+}
+
+static HeapTuple
+fetch_last_saved(CdcScan *scan, Oid relid)
+{
+	TupleTableSlot *slot;
+	HeapTuple tuple = NULL;
+	bool isnull;
+
+	if (!TransactionIdIsValid(last_saved_in) || last_saved_in != GetTopTransactionIdIfAny() ||
+		ItemPointerGetBlockNumber(&last_saved_at) >= RelationGetNumberOfBlocks(scan->table))
+		return NULL;
+	slot = table_slot_create(scan->table, NULL);
+	if (table_tuple_fetch_row_version(scan->table, &last_saved_at, scan->snapshot, slot) &&
+		DatumGetObjectId(slot_getattr(slot, R_TARGET + 1, &isnull)) == relid)
+		tuple = ExecCopySlotHeapTuple(slot);
+	ExecDropSingleTupleTableSlot(slot);
+	return tuple;
+}
+
+static HeapTuple
+fetch_row(CdcScan *scan, Oid relid, Snapshot snapshot)
+{
+	HeapTuple tuple;
+
+	cdc_scan_open(scan, "registry", "registry_pkey", snapshot);
+	tuple = fetch_last_saved(scan, relid);
+	cdc_scan_equal(scan, R_TARGET + 1, F_OIDEQ, ObjectIdGetDatum(relid));
+	if (tuple == NULL && cdc_scan_next(scan))
+		tuple = heap_copytuple(scan->tuple);
+	return tuple;
+}
+
+/* For readers.  NULL if the table is not a target. */
+CdcRegistration *
+cdc_registration_read(Oid relid, Snapshot snapshot)
+{
+	CdcScan scan;
+	HeapTuple tuple = fetch_row(&scan, relid, snapshot);
+	CdcRegistration *reg = tuple ? read_row(tuple, RelationGetDescr(scan.table)) : NULL;
+
+	cdc_scan_close(&scan);
+	return reg;
+}
+
+static HeapTuple
+fetch_latest(Oid relid)
+{
+	CdcScan scan;
+	HeapTuple tuple = fetch_row(&scan, relid, GetLatestSnapshot());
+
+	cdc_scan_close(&scan);
+	return tuple;
+}
+
+/* For those who hold the lock.  NULL if the table is not a target. */
+CdcRegistration *
+cdc_registration_load(Oid relid)
+{
+	CdcRegistration *reg = cdc_registration_read(relid, NULL);
+	HeapTuple latest;
+
+	if (!IsolationUsesXactSnapshot())
+		return reg;
+	latest = fetch_latest(relid);
+	if (reg && latest ? !ItemPointerEquals(&reg->tuple->t_self, &latest->t_self) : reg || latest)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not serialize access due to concurrent update"),
+				 errdetail("Another transaction has applied events to \"%s\" since this one began.",
+						   get_rel_name(relid))));
+	return reg;
+}
+
+bool
+cdc_is_registered(Oid relid)
+{
+	return fetch_latest(relid) != NULL;
+}
+
+List *
+cdc_registered_targets(Snapshot snapshot)
+{
+	List *targets = NIL;
+	CdcScan scan;
+
+	cdc_scan_open(&scan, "registry", "registry_pkey", snapshot);
+	while (cdc_scan_next(&scan))
+		targets = lappend_oid(targets, DatumGetObjectId(cdc_scan_datum(&scan, R_TARGET + 1)));
+	cdc_scan_close(&scan);
+	return targets;
+}
+
+/* The target whose history the table is, if any. */
+Oid
+cdc_history_owner(Oid history)
+{
+	Oid target = InvalidOid;
+	CdcScan scan;
+
+	cdc_scan_open(&scan, "registry", "registry_pkey", GetLatestSnapshot());
+	while (!OidIsValid(target) && cdc_scan_next(&scan))
+	{
+		if (DatumGetObjectId(cdc_scan_datum(&scan, R_HISTORY + 1)) == history)
+			target = DatumGetObjectId(cdc_scan_datum(&scan, R_TARGET + 1));
+	}
+	cdc_scan_close(&scan);
+	return target;
+}
+
+static void
+write_text(Datum *values, bool *nulls, int column, const char *text)
+{
+	nulls[column] = text == NULL;
+	values[column] = text ? CStringGetTextDatum(text) : (Datum) 0;
+}
+
+static void
+write_options(CdcRegistration *reg, Datum *values, bool *nulls)
+{
+	Datum types[CDC_MAX_VERSION_PARTS];
+
+	for (int i = 0; i < reg->shape->nparts; i++)
+		types[i] = ObjectIdGetDatum(reg->shape->parts[i].oid);
+	values[R_TARGET] = ObjectIdGetDatum(reg->relid);
+	values[R_ID] = Int32GetDatum(reg->id);
+	values[R_KEY] = write_names(reg->key);
+	values[R_VERSION_TYPE] = PointerGetDatum(
+		construct_array(types, reg->shape->nparts, REGTYPEOID, sizeof(Oid), true, TYPALIGN_INT));
+	values[R_VERSION_DECLARED] = BoolGetDatum(reg->shape_declared);
+	write_text(values, nulls, R_VERSION_COLUMN, reg->version_column);
+	write_text(values, nulls, R_SOFT_DELETE, reg->soft_delete);
+	values[R_HISTORY] = ObjectIdGetDatum(reg->history);
+	nulls[R_HISTORY] = !OidIsValid(reg->history);
+	values[R_HISTORY_IGNORE] = write_names(reg->history_ignore);
+	values[R_SUM_COLUMNS] = write_names(reg->sum_columns);
+	values[R_IGNORE_NULLS] = BoolGetDatum(reg->ignore_nulls);
+	write_text(values, nulls, R_UNVERSIONED, reg->by_arrival ? "arrival" : "hold");
+	write_text(values, nulls, R_UNKNOWN_COLUMNS, cdc_unknown_column_modes[reg->unknown_columns]);
+	write_text(values, nulls, R_SOURCE_TABLE, reg->source_table);
+	values[R_RETENTION] = IntervalPGetDatum(&reg->retention);
+	values[R_APPLY_EVERY] = IntervalPGetDatum(&reg->apply_every);
+	write_text(values, nulls, R_KEY_KINDS, reg->key_kinds);
+	values[R_COLUMNS] = write_names(reg->columns);
+	values[R_FIRST_COLUMNS] = Int32GetDatum(reg->first_columns);
+	values[R_ADDED_COLUMNS] = Int32GetDatum(reg->added_columns);
+	values[R_INFERRED_COLUMNS] = write_names(reg->inferred_columns);
+}
+
+void
+cdc_registration_save(CdcRegistration *reg)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(reg));
+	Relation table = table_open(cdc_relation("registry"), RowExclusiveLock);
+	Datum values[R_NATTS] = {0};
+	bool nulls[R_NATTS] = {0};
+	HeapTuple tuple;
+
+	if (reg->tuple == NULL || reg->changed)
+		write_options(reg, values, nulls);
+	else
+		heap_deform_tuple(reg->tuple, RelationGetDescr(table), values, nulls);
+	values[R_MARKS] = write_marks(reg);
+	values[R_APPLIED] = Int64GetDatum(reg->applied);
+	values[R_STALE] = Int64GetDatum(reg->stale);
+	values[R_DUPLICATES] = Int64GetDatum(reg->duplicates);
+	values[R_TIES] = Int64GetDatum(reg->ties);
+	values[R_LAST_APPLY_AT] = TimestampTzGetDatum(reg->last_apply_at);
+	nulls[R_LAST_APPLY_AT] = reg->last_apply_at == 0;
+	values[R_OWNER] = ObjectIdGetDatum(cdc_relation_owner(reg->relid));
+
+	tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
+	if (reg->tuple == NULL)
+		CatalogTupleInsert(table, tuple);
+	else
+		CatalogTupleUpdate(table, &reg->tuple->t_self, tuple);
+	reg->tuple = tuple;
+	last_saved_in = GetTopTransactionId();
+	last_saved_at = tuple->t_self;
+
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+	MemoryContextSwitchTo(old);
+}
+
+void
+cdc_registration_delete(CdcRegistration *reg)
+{
+	Relation table = table_open(cdc_relation("registry"), RowExclusiveLock);
+
+	CatalogTupleDelete(table, &reg->tuple->t_self);
+	reg->tuple = NULL;
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+}

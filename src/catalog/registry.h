@@ -1,0 +1,88 @@
+/*
+ * registry.h
+ *	  What is remembered about each target: one row of cdc.registry.
+ *
+ * Whoever changes a target's events or state first takes its applier lock, then
+ * a lock on the table, then loads the row, and saves it before returning.  DDL
+ * that holds AccessExclusiveLock on the table needs no applier lock.  Saving is
+ * what lets a REPEATABLE READ transaction notice that it is behind.
+ */
+#ifndef CDC_REGISTRY_H
+#define CDC_REGISTRY_H
+
+#include "datatype/timestamp.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+#include "codec/stamp.h"
+#include "codec/version.h"
+
+typedef enum CdcUnknownColumns
+{
+	CDC_UNKNOWN_HOLD,
+	CDC_UNKNOWN_IGNORE,
+	CDC_UNKNOWN_ADD
+} CdcUnknownColumns;
+
+extern const char *const cdc_unknown_column_modes[3];
+
+/* Lists hold column names. */
+typedef struct CdcRegistration
+{
+	Oid relid;
+	int32 id; /* names the target in the maps */
+
+	/* The arguments of cdc.register. */
+	List *key;
+	CdcShape *shape;
+	bool shape_declared;
+	char *version_column;
+	char *soft_delete;
+	Oid history;
+	List *history_ignore;
+	List *sum_columns;
+	bool ignore_nulls;
+	bool by_arrival;
+	CdcUnknownColumns unknown_columns;
+	char *source_table;
+	Interval retention;
+	Interval apply_every;
+
+	/* A column's number in stored data is its place in this list, for good. */
+	List *columns;
+	int first_columns; /* how many there were at registration */
+	int added_columns;
+	List *inferred_columns; /* added with a type guessed from JSON */
+	char *key_kinds;
+	bool changed; /* something above has changed since it was loaded */
+
+	Bitmapset *named;	   /* columns that some event has named */
+	const CdcStamp *floor; /* the newest truncate */
+	CdcBytes horizon;	   /* tombstones below this version may be gone */
+	CdcBytes pruned;	   /* the highest version of a pruned event */
+	int64 applied;
+	int64 stale;
+	int64 duplicates;
+	int64 ties;
+	TimestampTz last_apply_at; /* 0 for never */
+	Oid owner;				   /* the table's, at the last save */
+
+	HeapTuple tuple; /* as stored; NULL before the first save */
+} CdcRegistration;
+
+extern bool cdc_lock_target(Oid relid, bool wait);
+extern CdcRegistration *cdc_registration_create(Oid relid);
+extern CdcRegistration *cdc_registration_read(Oid relid, Snapshot snapshot);
+extern CdcRegistration *cdc_registration_load(Oid relid);
+extern bool cdc_is_registered(Oid relid);
+extern List *cdc_registered_targets(Snapshot snapshot);
+extern Oid cdc_history_owner(Oid history);
+extern void cdc_registration_save(CdcRegistration *reg);
+extern void cdc_registration_delete(CdcRegistration *reg);
+
+extern int cdc_name_position(const List *names, const char *name);
+extern void cdc_put_column_set(StringInfo buf, const Bitmapset *columns);
+extern Bitmapset *cdc_get_column_set(CdcBytes *in);
+
+#endif

@@ -1,0 +1,163 @@
+/*
+ * tables.c
+ *	  Index scans and writes on the extension's own tables.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "commands/sequence.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/tables.h"
+
+Oid
+cdc_relation(const char *name)
+{
+	Oid relid = get_relname_relid(name, get_namespace_oid(CDC_SCHEMA, false));
+
+	if (!OidIsValid(relid))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_TABLE),
+				 errmsg("relation \"%s.%s\" does not exist", CDC_SCHEMA, name),
+				 errhint("Run ALTER EXTENSION cdc_apply UPDATE.")));
+	return relid;
+}
+
+int64
+cdc_next_number(const char *sequence)
+{
+	return nextval_internal(cdc_relation(sequence), false);
+}
+
+/* A private copy, so that later commands of ours do not come into view. */
+Snapshot
+cdc_register_snapshot(void)
+{
+	Snapshot snapshot;
+
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	snapshot = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return snapshot;
+}
+
+void
+cdc_table_insert(const char *table, Datum *values, bool *nulls)
+{
+	Relation rel = table_open(cdc_relation(table), RowExclusiveLock);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
+
+	CatalogTupleInsert(rel, tuple);
+	heap_freetuple(tuple);
+	table_close(rel, NoLock);
+	CommandCounterIncrement();
+}
+
+/* With no snapshot, sees what a new statement would. */
+void
+cdc_scan_open(CdcScan *scan, const char *table, const char *index, Snapshot snapshot)
+{
+	scan->context = CurrentMemoryContext;
+	scan->table = table_open(cdc_relation(table), AccessShareLock);
+	scan->index = index_open(cdc_relation(index), AccessShareLock);
+	scan->snapshot = snapshot ? RegisterSnapshot(snapshot) : cdc_register_snapshot();
+	scan->nkeys = 0;
+	scan->scan = NULL;
+	scan->wrote = false;
+}
+
+/* Conditions come in the order of the index's columns. */
+void
+cdc_scan_where(CdcScan *scan, AttrNumber column, StrategyNumber strategy, RegProcedure function,
+			   Datum value)
+{
+	Assert(scan->nkeys < lengthof(scan->keys));
+	ScanKeyInit(&scan->keys[scan->nkeys++], column, strategy, function, value);
+}
+
+bool
+cdc_scan_next(CdcScan *scan)
+{
+	/* An index scan allocates when it likes, and keeps what it allocates. */
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+
+	CHECK_FOR_INTERRUPTS();
+	if (scan->scan == NULL)
+		scan->scan = systable_beginscan_ordered(scan->table, scan->index, scan->snapshot,
+												scan->nkeys, scan->keys);
+	scan->tuple = systable_getnext_ordered(scan->scan, ForwardScanDirection);
+	MemoryContextSwitchTo(old);
+	return HeapTupleIsValid(scan->tuple);
+}
+
+static void
+prepare_to_write(CdcScan *scan)
+{
+	if (!scan->wrote)
+		LockRelation(scan->table, RowExclusiveLock);
+	scan->wrote = true;
+}
+
+void
+cdc_scan_update(CdcScan *scan, Datum *values, bool *nulls, bool *replace)
+{
+	HeapTuple tuple =
+		heap_modify_tuple(scan->tuple, RelationGetDescr(scan->table), values, nulls, replace);
+
+	prepare_to_write(scan);
+	CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
+	heap_freetuple(tuple);
+}
+
+void
+cdc_scan_delete(CdcScan *scan)
+{
+	prepare_to_write(scan);
+	CatalogTupleDelete(scan->table, &scan->tuple->t_self);
+}
+
+/* Forgets the conditions and the position, and keeps the snapshot. */
+void
+cdc_scan_restart(CdcScan *scan)
+{
+	if (scan->scan != NULL)
+		systable_endscan_ordered(scan->scan);
+	scan->scan = NULL;
+	scan->nkeys = 0;
+}
+
+void
+cdc_scan_close(CdcScan *scan)
+{
+	cdc_scan_restart(scan);
+	UnregisterSnapshot(scan->snapshot);
+	index_close(scan->index, NoLock);
+	table_close(scan->table, NoLock);
+	if (scan->wrote)
+		CommandCounterIncrement();
+}
+
+/* Closes the scan. */
+bool
+cdc_scan_finds_any(CdcScan *scan)
+{
+	bool found = cdc_scan_next(scan);
+
+	cdc_scan_close(scan);
+	return found;
+}
+
+/* Deletes what the scan finds, and closes it. */
+void
+cdc_scan_delete_all(CdcScan *scan)
+{
+	while (cdc_scan_next(scan))
+		cdc_scan_delete(scan);
+	cdc_scan_close(scan);
+}

@@ -1,0 +1,297 @@
+/*
+ * target.c
+ *	  Matching a registration with the table's present columns.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "optimizer/optimizer.h"
+#include "parser/scansup.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/key.h"
+#include "catalog/tables.h"
+#include "catalog/target.h"
+
+void
+cdc_check_table_kind(Relation rel)
+{
+	const char *why = NULL;
+
+	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		why = "A foreign table cannot commit together with the record of its events.";
+	else if (rel->rd_rel->relkind != RELKIND_RELATION &&
+			 rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		why = "It is not a table.";
+	else if (rel->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+		why = "The record of its events would outlive a temporary table.";
+	else if (IsSystemRelation(rel) ||
+			 RelationGetNamespace(rel) == get_namespace_oid(CDC_SCHEMA, false))
+		why = "It belongs to the system or to cdc_apply.";
+	if (why != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("\"%s\" cannot be a target", RelationGetRelationName(rel)),
+				 errdetail_internal("%s", why),
+				 errhint("Use an ordinary or partitioned table.")));
+}
+
+/* Gives every attribute a column number, new ones the next free. */
+static void
+describe_columns(CdcTarget *target)
+{
+	TupleDesc desc = RelationGetDescr(target->rel);
+	CdcRegistration *reg = target->reg;
+	int number = -1;
+
+	target->columns = palloc0(sizeof(CdcColumn) * (list_length(reg->columns) + desc->natts));
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		const char *name = NameStr(attribute->attname);
+		CdcColumn *column;
+
+		if (attribute->attisdropped)
+			continue;
+		if (++number >= list_length(reg->columns) || strcmp(list_nth(reg->columns, number), name) != 0)
+			number = cdc_name_position(reg->columns, name);
+		if (number < 0)
+		{
+			number = list_length(reg->columns);
+			reg->columns = lappend(reg->columns, pstrdup(name));
+			reg->changed = true;
+		}
+		column = &target->columns[number];
+		column->attnum = attribute->attnum;
+		cdc_type_init(&column->type, attribute->atttypid, attribute->atttypmod);
+		column->not_null = attribute->attnotnull;
+		column->generated = attribute->attgenerated != '\0';
+		column->fixed = attribute->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
+	}
+	target->ncolumns = list_length(reg->columns);
+	for (int i = 0; i < target->ncolumns; i++)
+		target->columns[i].name = list_nth(reg->columns, i);
+}
+
+/* The number of a column that an option names, which must exist. */
+int
+cdc_option_column(CdcTarget *target, const char *name, const char *option)
+{
+	int number = cdc_name_position(target->reg->columns, name);
+
+	if (number < 0 || target->columns[number].attnum == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("column \"%s\" of table \"%s\" does not exist", name, cdc_target_name(target)),
+				 errdetail("It is named by the option %s.", option),
+				 errhint("Add the column, or change the option with cdc.register().")));
+	return number;
+}
+
+static void
+refuse_column(const CdcColumn *column, const char *option, const char *wanted)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DATATYPE_MISMATCH),
+			 errmsg("column \"%s\" cannot be used for %s", column->name, option),
+			 errhint("Use %s that is neither generated nor part of the key.", wanted)));
+}
+
+static void
+describe_options(CdcTarget *target)
+{
+	CdcRegistration *reg = target->reg;
+	CdcColumn *column;
+	ListCell *cell;
+
+	target->nkeys = 0;
+	foreach(cell, reg->key)
+	{
+		int number = cdc_option_column(target, lfirst(cell), "key");
+
+		target->columns[number].is_key = true;
+		target->keys[target->nkeys++] = number;
+	}
+	foreach(cell, reg->sum_columns)
+	{
+		column = &target->columns[cdc_option_column(target, lfirst(cell), "sum_columns")];
+		if (column->is_key || column->generated ||
+			(column->type.tag != CDC_TAG_INT && column->type.tag != CDC_TAG_NUMERIC))
+			refuse_column(column, "sum_columns", "an integer or numeric column");
+		column->is_sum = true;
+	}
+	target->flag_column = target->version_column = -1;
+	if (reg->soft_delete != NULL)
+	{
+		target->flag_column = cdc_option_column(target, reg->soft_delete, "soft_delete");
+		column = &target->columns[target->flag_column];
+		if (column->is_key || column->generated || column->type.base != BOOLOID)
+			refuse_column(column, "soft_delete", "a boolean column");
+		column->is_flag = true;
+	}
+	if (reg->version_column != NULL)
+		target->version_column = cdc_option_column(target, reg->version_column, "version_column");
+}
+
+static void
+describe(CdcTarget *target)
+{
+	MemoryContext old = MemoryContextSwitchTo(target->context);
+
+	target->rel = table_open(target->reg->relid, AccessShareLock);
+	target->by_name = NULL;
+	describe_columns(target);
+	describe_options(target);
+	cdc_key_describe(target);
+	MemoryContextSwitchTo(old);
+}
+
+/* Raises an error if the table no longer fits its registration. */
+CdcTarget *
+cdc_target_open(CdcRegistration *reg)
+{
+	CdcTarget *target = palloc0(sizeof(CdcTarget));
+
+	target->context = CurrentMemoryContext;
+	target->reg = reg;
+	describe(target);
+	return target;
+}
+
+void
+cdc_target_close(CdcTarget *target)
+{
+	if (target->default_context != NULL)
+		FreeExprContext(target->default_context, true);
+	target->default_context = NULL;
+	table_close(target->rel, NoLock);
+	target->rel = NULL;
+}
+
+/* After cdc_target_close, which ALTER TABLE needs.  Column numbers stay. */
+void
+cdc_target_reopen(CdcTarget *target)
+{
+	describe(target);
+}
+
+/* Begins a scope in which the table's own code may run. */
+void
+cdc_target_become_owner(const CdcTarget *target, CdcScope *scope)
+{
+	cdc_scope_begin(scope);
+	cdc_scope_become(scope, target->rel->rd_rel->relowner, RelationGetNamespace(target->rel));
+}
+
+static int
+compare_name(const char *column, CdcBytes name)
+{
+	int order = strncmp(column, name.data, name.len);
+
+	return order != 0 ? order : column[name.len] != '\0';
+}
+
+static int
+compare_columns(const void *a, const void *b, void *columns)
+{
+	return strcmp(((CdcColumn *) columns)[*(const int *) a].name,
+				  ((CdcColumn *) columns)[*(const int *) b].name);
+}
+
+static int
+find_exactly(const CdcTarget *target, CdcBytes name)
+{
+	int low = 0;
+	int high = target->ncolumns;
+
+	if (target->by_name == NULL)
+	{
+		int *numbers = MemoryContextAlloc(target->context, sizeof(int) * target->ncolumns);
+
+		for (int i = 0; i < target->ncolumns; i++)
+			numbers[i] = i;
+		qsort_arg(numbers, target->ncolumns, sizeof(int), compare_columns, target->columns);
+		unconstify(CdcTarget *, target)->by_name = numbers;
+	}
+	while (low < high && name.len > 0)
+	{
+		int middle = (low + high) / 2;
+		int order = compare_name(target->columns[target->by_name[middle]].name, name);
+
+		if (order == 0)
+			return target->by_name[middle];
+		if (order < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return -1;
+}
+
+/* The name that PostgreSQL would make of it, quoted or not. */
+char *
+cdc_fold_name(CdcBytes name, bool downcase)
+{
+	char *folded = cdc_bytes_string(name);
+
+	if (downcase)
+		return downcase_truncate_identifier(folded, name.len, false);
+	truncate_identifier(folded, name.len, false);
+	return folded;
+}
+
+/*
+ * Finds a column by its exact name, else as PostgreSQL would truncate and fold
+ * it.  Failing that it returns one that is not in the table now, or -1.
+ */
+int
+cdc_target_find_column(const CdcTarget *target, CdcBytes name)
+{
+	int exact = find_exactly(target, name.len < NAMEDATALEN ?
+										 name :
+										 cdc_string_bytes(cdc_fold_name(name, false)));
+	int folded;
+
+	if (exact >= 0 && target->columns[exact].attnum != 0)
+		return exact;
+	folded = find_exactly(target, cdc_string_bytes(cdc_fold_name(name, true)));
+	return folded >= 0 && target->columns[folded].attnum != 0 ? folded : exact;
+}
+
+bool
+cdc_column_has_default(CdcTarget *target, CdcColumn *column)
+{
+	if (!column->default_known)
+	{
+		MemoryContext old = MemoryContextSwitchTo(target->context);
+		Expr *expression = (Expr *) build_column_default(target->rel, column->attnum);
+
+		if (expression != NULL)
+		{
+			expression = expression_planner(expression);
+			column->default_varies = contain_mutable_functions((Node *) expression);
+			column->default_value = ExecInitExpr(expression, NULL);
+		}
+		if (target->default_context == NULL)
+			target->default_context = CreateStandaloneExprContext();
+		column->default_known = true;
+		MemoryContextSwitchTo(old);
+	}
+	return column->default_value != NULL;
+}
+
+/* Evaluates the default in the current memory context, as the current role. */
+Datum
+cdc_column_default(CdcTarget *target, CdcColumn *column, bool *isnull)
+{
+	if (cdc_column_has_default(target, column))
+		return ExecEvalExpr(column->default_value, target->default_context, isnull);
+	*isnull = true;
+	return (Datum) 0;
+}

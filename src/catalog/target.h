@@ -1,0 +1,77 @@
+/*
+ * target.h
+ *	  A registered table as it is now, described afresh for each call.
+ *
+ * The engine speaks of columns by their number in the registration, which
+ * outlives renames, drops and dumps.  Only writers use attribute numbers.
+ */
+#ifndef CDC_TARGET_H
+#define CDC_TARGET_H
+
+#include "nodes/execnodes.h"
+#include "utils/rel.h"
+
+#include "catalog/registry.h"
+#include "common/scope.h"
+
+typedef struct CdcColumn
+{
+	const char *name;
+	AttrNumber attnum; /* 0 if the table has no such column now */
+	CdcType type;
+	bool not_null;
+	bool generated;
+	bool fixed; /* an identity that SQL may not update */
+	bool is_key;
+	bool is_sum;
+	bool is_flag; /* the soft_delete column */
+
+	/* Looked up on first use. */
+	bool default_known;
+	bool default_varies;
+	ExprState *default_value;
+} CdcColumn;
+
+typedef struct CdcTarget
+{
+	MemoryContext context;
+	CdcRegistration *reg;
+	Relation rel;
+	int ncolumns;
+	CdcColumn *columns;
+	int *by_name; /* column numbers, sorted for cdc_target_find_column */
+	int nkeys;
+	int keys[INDEX_MAX_KEYS];
+	Oid key_index;
+	int flag_column; /* -1 if none, as is the next */
+	int version_column;
+	ExprContext *default_context;
+	List *plans; /* see writer/rows.h */
+} CdcTarget;
+
+extern void cdc_check_table_kind(Relation rel);
+extern CdcTarget *cdc_target_open(CdcRegistration *reg);
+extern void cdc_target_close(CdcTarget *target);
+extern void cdc_target_reopen(CdcTarget *target);
+extern void cdc_target_become_owner(const CdcTarget *target, CdcScope *scope);
+extern int cdc_target_find_column(const CdcTarget *target, CdcBytes name);
+extern int cdc_option_column(CdcTarget *target, const char *name, const char *option);
+extern char *cdc_fold_name(CdcBytes name, bool downcase);
+
+extern bool cdc_column_has_default(CdcTarget *target, CdcColumn *column);
+extern Datum cdc_column_default(CdcTarget *target, CdcColumn *column, bool *isnull);
+
+static inline const char *
+cdc_target_name(const CdcTarget *target)
+{
+	return RelationGetRelationName(target->rel);
+}
+
+/* Whether events set the column; the others are computed. */
+static inline bool
+cdc_column_is_settable(const CdcColumn *column)
+{
+	return column->is_key || (!column->generated && !column->is_flag);
+}
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * cdc_apply.c
+ *	  Module entry point and settings.  docs/architecture.md maps the rest.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/guc.h"
+
+#include "engine/drift.h"
+#include "writer/writer.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+static const struct config_enum_entry writer_choices[] = {
+	{"auto", CDC_WRITER_AUTO, false},
+	{"sql", CDC_WRITER_SQL, false},
+	{NULL, 0, false},
+};
+
+void
+_PG_init(void)
+{
+	DefineCustomEnumVariable("cdc_apply.writer",
+							 "Chooses how rows are written to targets.",
+							 "\"auto\" writes directly wherever that behaves like SQL.",
+							 &cdc_writer_choice, CDC_WRITER_AUTO, writer_choices,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("cdc_apply.max_added_columns",
+							"Sets how many columns events may add to one target.",
+							"Applies to targets with unknown_columns => 'add'.",
+							&cdc_max_added_columns, 100, 0, MaxHeapAttributeNumber,
+							PGC_SUSET, 0, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("cdc_apply");
+}

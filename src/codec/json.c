@@ -1,0 +1,190 @@
+/*
+ * json.c
+ *	  Between JSON and column values.  Numbers never pass through a double.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+
+#include "codec/json.h"
+
+/* Calls jsonb_populate_record() on a record of one column. */
+typedef struct CdcJsonCaster
+{
+	FmgrInfo function;
+	Datum record;
+} CdcJsonCaster;
+
+static CdcJsonCaster *
+make_caster(CdcType *type)
+{
+	MemoryContext old = MemoryContextSwitchTo(type->context);
+	CdcJsonCaster *caster = palloc(sizeof(CdcJsonCaster));
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+	List *arguments = list_make2(makeNullConst(RECORDOID, -1, InvalidOid),
+								 makeNullConst(JSONBOID, -1, InvalidOid));
+	Datum nothing = (Datum) 0;
+	bool isnull = true;
+
+	TupleDescInitEntry(desc, 1, "value", type->base, type->typmod, 0);
+	caster->record = HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), &nothing, &isnull));
+	fmgr_info(F_JSONB_POPULATE_RECORD, &caster->function);
+	fmgr_info_set_expr((Node *) makeFuncExpr(F_JSONB_POPULATE_RECORD, RECORDOID, arguments,
+											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+					   &caster->function);
+	MemoryContextSwitchTo(old);
+	return caster;
+}
+
+/* An array or object, as an array, a composite or text. */
+static Datum
+from_container(CdcType *type, JsonbValue *json, bool *isnull)
+{
+	JsonbParseState *state = NULL;
+	JsonbValue name = cdc_json_string(cdc_string_bytes("value"));
+	Jsonb *wrapped;
+	Datum record;
+
+	if (type->json_caster == NULL)
+		type->json_caster = make_caster(type);
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	pushJsonbValue(&state, WJB_KEY, &name);
+	pushJsonbValue(&state, WJB_VALUE, json);
+	wrapped = JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+	record = FunctionCall2(&type->json_caster->function, type->json_caster->record,
+						   JsonbPGetDatum(wrapped));
+	return GetAttributeByNum(DatumGetHeapTupleHeader(record), 1, isnull);
+}
+
+/* Reads JSON as the base type, checking its length and range. */
+Datum
+cdc_json_datum(CdcType *type, JsonbValue *json, bool literal, bool *isnull)
+{
+	CdcBytes text;
+
+	*isnull = json->type == jbvNull;
+	if (*isnull)
+		return (Datum) 0;
+
+	if (!literal || json->type != jbvString)
+	{
+		if (type->base == JSONBOID)
+			return JsonbPGetDatum(JsonbValueToJsonb(json));
+		if (type->base == JSONOID)
+			return CStringGetTextDatum(cdc_json_text(JsonbValueToJsonb(json)));
+	}
+
+	switch (json->type)
+	{
+		case jbvString:
+			text = cdc_bytes(json->val.string.val, json->val.string.len);
+			if (type->base == TEXTOID)
+				return cdc_bytes_datum(text);
+			return cdc_type_parse(type, cdc_bytes_string(text));
+		case jbvNumeric:
+			return cdc_type_from_numeric(type, NumericGetDatum(json->val.numeric));
+		case jbvBool:
+			return cdc_type_parse(type, json->val.boolean ? "true" : "false");
+		default:
+			return from_container(type, json, isnull);
+	}
+}
+
+JsonbValue
+cdc_json_string(CdcBytes text)
+{
+	JsonbValue json = {.type = jbvString};
+
+	json.val.string.val = unconstify(char *, text.data);
+	json.val.string.len = text.len;
+	return json;
+}
+
+static JsonbValue
+number_json(const char *text)
+{
+	JsonbValue json = {.type = jbvNumeric};
+
+	/* JSON has no NaN, infinity or negative zero. */
+	if (!isdigit((unsigned char) text[text[0] == '-']) || strcmp(text, "-0") == 0)
+		return cdc_json_string(cdc_string_bytes(text));
+	json.val.numeric = DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(text),
+														   ObjectIdGetDatum(InvalidOid),
+														   Int32GetDatum(-1)));
+	return json;
+}
+
+static JsonbValue
+time_json(CdcBytes value, Oid type)
+{
+	int utc = 0;
+
+	return cdc_json_string(
+		cdc_string_bytes(JsonEncodeDateTime(NULL, cdc_value_native(value), type, &utc)));
+}
+
+/* JSON that cdc_json_datum reads back as the same value. */
+JsonbValue
+cdc_value_json(CdcBytes value, bool literal)
+{
+	JsonbValue json = {.type = jbvNull};
+	Jsonb *document;
+
+	switch (cdc_value_tag(value))
+	{
+		case CDC_TAG_NULL:
+			return json;
+		case CDC_TAG_BOOL:
+			json.type = jbvBool;
+			json.val.boolean = cdc_value_integer(value) != 0;
+			return json;
+		case CDC_TAG_INT:
+			json.type = jbvNumeric;
+			json.val.numeric = int64_to_numeric(cdc_value_integer(value));
+			return json;
+		case CDC_TAG_NUMERIC:
+		case CDC_TAG_FLOAT4:
+		case CDC_TAG_FLOAT8:
+			return number_json(cdc_value_text(value));
+		case CDC_TAG_DATE:
+			return time_json(value, DATEOID);
+		case CDC_TAG_TIMESTAMP:
+			return time_json(value, TIMESTAMPOID);
+		case CDC_TAG_TIMESTAMPTZ:
+			return time_json(value, TIMESTAMPTZOID);
+		case CDC_TAG_JSONB:
+			if (literal)
+				break;
+			document = DatumGetJsonbP(cdc_value_native(value));
+			if (!JsonbExtractScalar(&document->root, &json))
+				JsonbToJsonbValue(document, &json);
+			return json;
+		default:
+			break;
+	}
+	return cdc_json_string(cdc_string_bytes(cdc_value_text(value)));
+}
+
+/* NULL for NULL. */
+char *
+cdc_json_text(Jsonb *json)
+{
+	return json ? JsonbToCString(NULL, &json->root, (int) VARSIZE(json)) : NULL;
+}
+
+/* NULL for no text. */
+Jsonb *
+cdc_json_parse(CdcBytes text)
+{
+	if (text.len == 0)
+		return NULL;
+	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(cdc_bytes_string(text))));
+}

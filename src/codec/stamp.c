@@ -1,0 +1,202 @@
+/*
+ * stamp.c
+ *	  Operations, event ids and stamps.
+ *
+ * A packed id is its form, then 16 bytes for a lower-case UUID, or else the
+ * length and the text.  Packed texts sort shorter first and then bytewise, which
+ * is the order of ties and keeps ascending ids together in the ledger.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/uuid.h"
+
+#include "codec/stamp.h"
+
+#define UUID_TEXT_LEN 36
+#define HAS_COUNTER 0x80
+
+static const struct
+{
+	const char *word;
+	CdcOp op;
+} op_words[] = {
+	{"u", CDC_OP_UPDATE},
+	{"i", CDC_OP_INSERT},
+	{"d", CDC_OP_DELETE},
+	{"update", CDC_OP_UPDATE},
+	{"insert", CDC_OP_INSERT},
+	{"delete", CDC_OP_DELETE},
+	{"upsert", CDC_OP_UPDATE},
+	{"c", CDC_OP_INSERT},
+	{"r", CDC_OP_INSERT},
+	{"create", CDC_OP_INSERT},
+	{"read", CDC_OP_INSERT},
+	{"snapshot", CDC_OP_INSERT},
+	{"load", CDC_OP_INSERT},
+	{"t", CDC_OP_TRUNCATE},
+	{"truncate", CDC_OP_TRUNCATE},
+};
+
+CdcOp
+cdc_op_parse(CdcBytes text)
+{
+	text = cdc_bytes_trim(text);
+	for (int i = 0; i < (int) lengthof(op_words); i++)
+	{
+		const char *word = op_words[i].word;
+		int at = 0;
+
+		while (at < text.len && word[at] == (text.data[at] | 0x20))
+			at++;
+		if (at == text.len && word[at] == '\0')
+			return op_words[i].op;
+	}
+	return CDC_OP_UNKNOWN;
+}
+
+const char *
+cdc_op_name(CdcOp op)
+{
+	static const char *const names[] = {"truncate", "insert", "update", "delete", NULL};
+
+	return names[Min(op, CDC_OP_UNKNOWN)];
+}
+
+/* One more than the value of each lower-case hex digit. */
+static const uint8 hex_values[256] = {
+	['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16};
+
+static bool
+pack_uuid(const uint8 *text, char *uuid)
+{
+	static const uint8 places[UUID_LEN] = {0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34};
+	bool valid = text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-';
+
+	for (int i = 0; i < UUID_LEN; i++)
+	{
+		int high = hex_values[text[places[i]]] - 1;
+		int low = hex_values[text[places[i] + 1]] - 1;
+
+		valid &= (high | low) >= 0;
+		uuid[i] = (char) (high * 16 + low);
+	}
+	return valid;
+}
+
+static void
+put_text_id(StringInfo buf, CdcBytes text)
+{
+	int len = Min(text.len, PG_UINT16_MAX);
+
+	cdc_put_byte(buf, CDC_ID_TEXT);
+	cdc_put_byte(buf, len >> 8);
+	cdc_put_byte(buf, len & 0xFF);
+	cdc_put_raw(buf, text);
+}
+
+/* Packs an id.  An empty one is no id, and appends nothing. */
+void
+cdc_put_id(StringInfo buf, CdcBytes text)
+{
+	char *out = cdc_reserve(buf, 1 + UUID_LEN);
+
+	if (text.len == UUID_TEXT_LEN && pack_uuid((const uint8 *) text.data, out + 1))
+	{
+		out[0] = CDC_ID_UUID;
+		buf->len += 1 + UUID_LEN;
+	}
+	else if (text.len > 0)
+		put_text_id(buf, text);
+}
+
+/* NULL if the event came without an id. */
+char *
+cdc_id_text(CdcBytes id)
+{
+	switch (id.len > 0 ? cdc_get_byte(&id) : CDC_ID_CONTENT)
+	{
+		case CDC_ID_UUID:
+			return DatumGetCString(
+				DirectFunctionCall1(uuid_out, PointerGetDatum(cdc_get_raw(&id, UUID_LEN).data)));
+		case CDC_ID_TEXT:
+			(void) cdc_get_raw(&id, 2);
+			return cdc_bytes_string(id);
+		default:
+			return NULL;
+	}
+}
+
+static void
+put_ordered_id(StringInfo buf, CdcBytes id)
+{
+	if (id.len == 0)
+		cdc_put_byte(buf, 0);
+	else if (id.data[0] == CDC_ID_UUID)
+		put_text_id(buf, cdc_string_bytes(cdc_id_text(id)));
+	else
+		cdc_put_raw(buf, id);
+}
+
+static int
+compare_ids(CdcBytes a, CdcBytes b)
+{
+	StringInfoData first;
+	StringInfoData second;
+
+	if (a.len == 0 || b.len == 0 || a.data[0] == b.data[0])
+		return cdc_bytes_compare(a, b);
+	first = cdc_small_buffer();
+	second = cdc_small_buffer();
+	put_ordered_id(&first, a);
+	put_ordered_id(&second, b);
+	return cdc_bytes_compare(cdc_buffer_bytes(&first), cdc_buffer_bytes(&second));
+}
+
+int
+cdc_stamp_compare(const CdcStamp *a, const CdcStamp *b)
+{
+	int order = cdc_bytes_compare(a->version, b->version);
+
+	if (order == 0)
+		order = (int) a->rank - (int) b->rank;
+	if (order == 0)
+		order = compare_ids(a->id, b->id);
+	if (order == 0)
+		order = (a->counter > b->counter) - (a->counter < b->counter);
+	return order;
+}
+
+void
+cdc_put_stamp(StringInfo buf, const CdcStamp *stamp)
+{
+	cdc_put_byte(buf, stamp->rank | (stamp->counter != 0 ? HAS_COUNTER : 0));
+	cdc_put_bytes(buf, stamp->version);
+	cdc_put_bytes(buf, stamp->id);
+	if (stamp->counter != 0)
+		cdc_put_varint(buf, stamp->counter);
+}
+
+void
+cdc_get_stamp(CdcBytes *in, CdcStamp *stamp)
+{
+	uint8 first = cdc_get_byte(in);
+
+	stamp->rank = (CdcOp) (first & ~HAS_COUNTER);
+	stamp->version = cdc_get_bytes(in);
+	stamp->id = cdc_get_bytes(in);
+	stamp->counter = first & HAS_COUNTER ? cdc_get_varint(in) : 0;
+}
+
+/* Bytes that compare as the stamps do. */
+void
+cdc_put_ordered_stamp(StringInfo buf, const CdcStamp *stamp)
+{
+	cdc_put_byte(buf, stamp->version.len > 0);
+	cdc_put_raw(buf, stamp->version);
+	cdc_put_byte(buf, stamp->rank);
+	put_ordered_id(buf, stamp->id);
+	cdc_put_byte(buf, stamp->counter != 0);
+	if (stamp->counter != 0)
+		cdc_put_uint64(buf, stamp->counter);
+}

@@ -1,0 +1,346 @@
+/*
+ * value.c
+ *	  Between Datums and tagged values.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+#include "utils/uuid.h"
+
+#include "codec/value.h"
+
+static const struct
+{
+	Oid type;
+	Oid output;
+} natives[] = {
+	[CDC_TAG_BOOL] = {BOOLOID, F_BOOLOUT},
+	[CDC_TAG_INT] = {INT8OID, F_INT8OUT},
+	[CDC_TAG_NUMERIC] = {NUMERICOID, F_NUMERIC_OUT},
+	[CDC_TAG_FLOAT4] = {FLOAT4OID, F_FLOAT4OUT},
+	[CDC_TAG_FLOAT8] = {FLOAT8OID, F_FLOAT8OUT},
+	[CDC_TAG_DATE] = {DATEOID, F_DATE_OUT},
+	[CDC_TAG_TIMESTAMP] = {TIMESTAMPOID, F_TIMESTAMP_OUT},
+	[CDC_TAG_TIMESTAMPTZ] = {TIMESTAMPTZOID, F_TIMESTAMPTZ_OUT},
+	[CDC_TAG_UUID] = {UUIDOID, F_UUID_OUT},
+	[CDC_TAG_LSN] = {LSNOID, F_PG_LSN_OUT},
+	[CDC_TAG_BYTEA] = {BYTEAOID, F_BYTEAOUT},
+	[CDC_TAG_TEXT] = {TEXTOID, F_TEXTOUT},
+	[CDC_TAG_JSONB] = {JSONBOID, F_JSONB_OUT},
+};
+
+void
+cdc_type_init(CdcType *type, Oid oid, int32 typmod)
+{
+	Oid base = getBaseTypeAndTypmod(oid, &typmod);
+	Oid native = base;
+
+	*type = (CdcType){.oid = oid, .base = base, .typmod = typmod, .context = CurrentMemoryContext};
+	get_typlenbyval(base, &type->len, &type->byval);
+
+	if (base == INT2OID || base == INT4OID)
+		native = INT8OID;
+	else if (base == VARCHAROID)
+		native = TEXTOID;
+	for (int tag = CDC_TAG_BOOL; tag < (int) lengthof(natives); tag++)
+	{
+		if (natives[tag].type == native)
+		{
+			type->tag = (CdcTag) tag;
+			return;
+		}
+	}
+	type->tag = CDC_TAG_TEXT;
+	type->by_text = true;
+}
+
+void
+cdc_type_check_domain(CdcType *type, Datum datum, bool isnull)
+{
+	if (type->oid != type->base)
+		domain_check(datum, isnull, type->oid, &type->domain_cache, type->context);
+}
+
+static FmgrInfo *
+lookup_function(CdcType *type, Oid function)
+{
+	FmgrInfo *info = MemoryContextAlloc(type->context, sizeof(FmgrInfo));
+
+	fmgr_info_cxt(function, info, type->context);
+	return info;
+}
+
+static const char *
+read_number(const char *text, int *number, int *digits)
+{
+	*number = 0;
+	for (*digits = 0; *digits < 5 && isdigit((unsigned char) *text); (*digits)++)
+		*number = *number * 10 + (*text++ - '0');
+	return text;
+}
+
+/* Reads 31/12/2024 and 12/31/2024 alike, and refuses to guess at 01/02/2024. */
+static const char *
+settle_date_order(const char *text)
+{
+	int first;
+	int second;
+	int year;
+	int digits;
+	const char *at = read_number(text + strspn(text, " "), &first, &digits);
+
+	if (digits < 1 || digits > 2 || *at == '\0' || strchr("./-", *at) == NULL)
+		return text;
+	at = read_number(at + 1, &second, &digits);
+	if (digits < 1 || *at == '\0')
+		return text;
+	at = read_number(at + 1, &year, &digits);
+	if (digits != 4 || (first <= 12 && second <= 12 && first != second))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				 errmsg("date \"%s\" is ambiguous", text),
+				 errhint("Write dates as YYYY-MM-DD.")));
+	return psprintf("%04d-%02d-%02d%s", year, Min(first, second), Max(first, second), at);
+}
+
+/* Reads text as the base type. */
+Datum
+cdc_type_parse(CdcType *type, const char *text)
+{
+	if (type->input == NULL)
+	{
+		Oid function;
+
+		getTypeInputInfo(type->base, &function, &type->input_param);
+		type->input = lookup_function(type, function);
+	}
+	if (type->tag >= CDC_TAG_DATE && type->tag <= CDC_TAG_TIMESTAMPTZ)
+		text = settle_date_order(text);
+	return InputFunctionCall(type->input, unconstify(char *, text), type->input_param, type->typmod);
+}
+
+static Datum
+from_integer(CdcType *type, int64 number)
+{
+	if (type->len == 4 && number == (int32) number)
+		return Int32GetDatum((int32) number);
+	if (type->len == 2 && number == (int16) number)
+		return Int16GetDatum((int16) number);
+	if (type->len == 8)
+		return Int64GetDatum(number);
+	return cdc_type_parse(type, psprintf(INT64_FORMAT, number)); /* for its error */
+}
+
+/* Converts to the base type.  Unlike a cast, it does not round 1.5 to an integer. */
+Datum
+cdc_type_from_numeric(CdcType *type, Datum number)
+{
+	Numeric decimal = DatumGetNumeric(number);
+
+	if (type->tag == CDC_TAG_NUMERIC)
+		return DirectFunctionCall2(numeric, number, Int32GetDatum(type->typmod));
+	if (type->tag != CDC_TAG_INT)
+		return cdc_type_parse(type, DatumGetCString(DirectFunctionCall1(numeric_out, number)));
+	if (numeric_is_nan(decimal) || numeric_is_inf(decimal) ||
+		DatumGetInt32(DirectFunctionCall1(numeric_scale, number)) != 0)
+		return cdc_type_parse(type, numeric_normalize(decimal));
+	return from_integer(type, DatumGetInt64(DirectFunctionCall1(numeric_int8, number)));
+}
+
+void
+cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload)
+{
+	cdc_put_varint(buf, payload.len + 1);
+	cdc_put_byte(buf, tag);
+	cdc_put_raw(buf, payload);
+}
+
+/* The sign moves to the lowest bit; then the bytes that are needed, lowest first. */
+void
+cdc_put_integer(StringInfo buf, CdcTag tag, int64 number)
+{
+	uint64 bits = (uint64) number << 1 ^ (number < 0 ? PG_UINT64_MAX : 0);
+	char *out = cdc_reserve(buf, 10);
+	int len = 2;
+
+	for (; bits != 0; bits >>= 8)
+		out[len++] = (char) bits;
+	out[0] = (char) (len - 1);
+	out[1] = (char) tag;
+	buf->len += len;
+}
+
+int64
+cdc_value_integer(CdcBytes value)
+{
+	uint64 bits = 0;
+
+	for (int i = value.len - 1; i > 0; i--)
+		bits = bits << 8 | (uint8) value.data[i];
+	return (int64) (bits >> 1 ^ (bits & 1 ? PG_UINT64_MAX : 0));
+}
+
+/* A numeric is all 16-bit words, in a layout that pg_upgrade keeps fixed. */
+static void
+swap_to_little_endian(char *words, int len)
+{
+#ifdef WORDS_BIGENDIAN
+	for (int i = 0; i + 1 < len; i += 2)
+	{
+		char high = words[i];
+
+		words[i] = words[i + 1];
+		words[i + 1] = high;
+	}
+#endif
+}
+
+static CdcBytes
+output_text(CdcType *type, Datum datum)
+{
+	CdcBytes text;
+
+	if (type->output == NULL)
+	{
+		Oid function;
+		bool varlena;
+
+		getTypeOutputInfo(type->base, &function, &varlena);
+		type->output = lookup_function(type, function);
+	}
+	text = cdc_string_bytes(OutputFunctionCall(type->output, datum));
+	if (type->base == BPCHAROID)
+		text.len = bpchartruelen(unconstify(char *, text.data), text.len);
+	return text;
+}
+
+void
+cdc_put_value(StringInfo buf, CdcType *type, Datum datum, bool isnull)
+{
+	CdcBytes payload;
+
+	if (isnull)
+		cdc_put_tagged(buf, CDC_TAG_NULL, CDC_NO_BYTES);
+	else if (type->by_text)
+		cdc_put_tagged(buf, CDC_TAG_TEXT, output_text(type, datum));
+	else if (type->len == 8)
+		cdc_put_integer(buf, type->tag, DatumGetInt64(datum));
+	else if (type->len == 4)
+		cdc_put_integer(buf, type->tag, DatumGetInt32(datum));
+	else if (type->len == 2)
+		cdc_put_integer(buf, type->tag, DatumGetInt16(datum));
+	else if (type->len == 1)
+		cdc_put_integer(buf, type->tag, DatumGetBool(datum));
+	else if (type->tag == CDC_TAG_UUID)
+		cdc_put_tagged(buf, type->tag, cdc_bytes(DatumGetPointer(datum), UUID_LEN));
+	else
+	{
+		payload = cdc_datum_bytes(datum);
+		cdc_put_tagged(buf, type->tag, payload);
+		if (type->tag == CDC_TAG_NUMERIC)
+			swap_to_little_endian(buf->data + buf->len - payload.len, payload.len);
+	}
+}
+
+/* Appends a row with its jsonb values turned into text. */
+void
+cdc_put_storable_row(StringInfo buf, CdcBytes row)
+{
+	CdcBytes value;
+	int column;
+
+	while (cdc_row_next(&row, &column, &value))
+	{
+		cdc_put_varint(buf, column);
+		if (cdc_value_tag(value) == CDC_TAG_JSONB)
+			cdc_put_tagged(buf, CDC_TAG_TEXT, cdc_string_bytes(cdc_value_text(value)));
+		else
+			cdc_put_bytes(buf, value);
+	}
+}
+
+/* A value that is not NULL, as the type its tag stands for. */
+Datum
+cdc_value_native(CdcBytes value)
+{
+	CdcBytes payload = cdc_value_payload(value);
+	Datum datum;
+
+	switch (cdc_value_tag(value))
+	{
+		case CDC_TAG_BOOL:
+			return BoolGetDatum(cdc_value_integer(value) != 0);
+		case CDC_TAG_FLOAT4:
+		case CDC_TAG_DATE:
+			return Int32GetDatum((int32) cdc_value_integer(value));
+		case CDC_TAG_INT:
+		case CDC_TAG_FLOAT8:
+		case CDC_TAG_TIMESTAMP:
+		case CDC_TAG_TIMESTAMPTZ:
+		case CDC_TAG_LSN:
+			return Int64GetDatum(cdc_value_integer(value));
+		case CDC_TAG_UUID:
+			return PointerGetDatum(cdc_bytes_copy(cdc_get_raw(&payload, UUID_LEN)).data);
+		case CDC_TAG_NUMERIC:
+			datum = cdc_bytes_datum(payload);
+			swap_to_little_endian(VARDATA(DatumGetPointer(datum)), payload.len);
+			return datum;
+		case CDC_TAG_BYTEA:
+		case CDC_TAG_TEXT:
+		case CDC_TAG_JSONB:
+			return cdc_bytes_datum(payload);
+		default:
+			cdc_corrupt();
+			pg_unreachable();
+	}
+}
+
+/* The text of a value, or NULL. */
+char *
+cdc_value_text(CdcBytes value)
+{
+	CdcTag tag = cdc_value_tag(value);
+	Datum datum;
+
+	if (tag == CDC_TAG_NULL)
+		return NULL;
+	if (tag == CDC_TAG_TEXT)
+		return cdc_bytes_string(cdc_value_payload(value));
+	datum = cdc_value_native(value);
+	if (tag == CDC_TAG_BOOL)
+		return pstrdup(DatumGetBool(datum) ? "true" : "false");
+	return OidOutputFunctionCall(natives[tag].output, datum);
+}
+
+/* Reads a value of any tag as the base type, checking its length and range. */
+Datum
+cdc_value_convert(CdcType *type, CdcBytes value, bool *isnull)
+{
+	CdcTag tag = cdc_value_tag(value);
+
+	*isnull = tag == CDC_TAG_NULL;
+	if (*isnull)
+		return (Datum) 0;
+	if (tag == CDC_TAG_NUMERIC)
+		return cdc_type_from_numeric(type, cdc_value_native(value));
+	if (tag != type->tag || type->by_text || type->typmod >= 0)
+		return cdc_type_parse(type, cdc_value_text(value));
+	return cdc_value_datum(type, value, isnull);
+}
+
+/* The same for a value that was checked before it was encoded. */
+Datum
+cdc_value_datum(CdcType *type, CdcBytes value, bool *isnull)
+{
+	if (cdc_value_tag(value) != type->tag || type->by_text)
+		return cdc_value_convert(type, value, isnull);
+	*isnull = false;
+	if (type->tag == CDC_TAG_INT)
+		return from_integer(type, cdc_value_integer(value));
+	return cdc_value_native(value);
+}

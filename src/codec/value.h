@@ -1,0 +1,109 @@
+/*
+ * value.h
+ *	  Column values in a form that survives dumps and changes of type.
+ *
+ * A value is a tag and a payload.  Common types have a tag of their own; any
+ * other travels as its text, which callers must read and write under
+ * cdc_scope_pin_formats.  A row is a series of (column number, value) pairs in
+ * column order.
+ */
+#ifndef CDC_VALUE_H
+#define CDC_VALUE_H
+
+#include "common/bytes.h"
+
+/* These numbers are stored. */
+typedef enum CdcTag
+{
+	CDC_TAG_NULL = 0,
+	CDC_TAG_BOOL = 1,
+	CDC_TAG_INT = 2,
+	CDC_TAG_NUMERIC = 3,
+	CDC_TAG_FLOAT4 = 4,
+	CDC_TAG_FLOAT8 = 5,
+	CDC_TAG_DATE = 6,
+	CDC_TAG_TIMESTAMP = 7,
+	CDC_TAG_TIMESTAMPTZ = 8,
+	CDC_TAG_UUID = 9,
+	CDC_TAG_LSN = 10,
+	CDC_TAG_BYTEA = 11,
+	CDC_TAG_TEXT = 12,
+	CDC_TAG_JSONB = 13 /* in the server's own layout, so never stored */
+} CdcTag;
+
+typedef struct CdcType
+{
+	Oid oid;
+	Oid base; /* differs from oid for a domain */
+	int32 typmod;
+	int16 len;
+	bool byval;
+	CdcTag tag;
+	bool by_text; /* needs the type's input and output functions */
+
+	/* Looked up on first use. */
+	MemoryContext context;
+	FmgrInfo *input;
+	Oid input_param;
+	FmgrInfo *output;
+	void *domain_cache;
+	struct CdcJsonCaster *json_caster;
+} CdcType;
+
+extern void cdc_type_init(CdcType *type, Oid oid, int32 typmod);
+extern void cdc_type_check_domain(CdcType *type, Datum datum, bool isnull);
+extern Datum cdc_type_parse(CdcType *type, const char *text);
+extern Datum cdc_type_from_numeric(CdcType *type, Datum number);
+
+/* The cdc_put_* functions write the length first; cdc_get_bytes reads it back. */
+extern void cdc_put_value(StringInfo buf, CdcType *type, Datum datum, bool isnull);
+extern void cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload);
+extern void cdc_put_integer(StringInfo buf, CdcTag tag, int64 number);
+extern void cdc_put_storable_row(StringInfo buf, CdcBytes row);
+
+extern Datum cdc_value_datum(CdcType *type, CdcBytes value, bool *isnull);
+extern Datum cdc_value_convert(CdcType *type, CdcBytes value, bool *isnull);
+extern Datum cdc_value_native(CdcBytes value);
+extern int64 cdc_value_integer(CdcBytes value);
+extern char *cdc_value_text(CdcBytes value);
+
+/* The value that was put into an empty buffer. */
+static inline CdcBytes
+cdc_only_value(const StringInfoData *buf)
+{
+	CdcBytes bytes = cdc_buffer_bytes(buf);
+
+	return cdc_get_bytes(&bytes);
+}
+
+static inline CdcTag
+cdc_value_tag(CdcBytes value)
+{
+	return (CdcTag) cdc_get_byte(&value);
+}
+
+static inline CdcBytes
+cdc_value_payload(CdcBytes value)
+{
+	(void) cdc_get_byte(&value);
+	return value;
+}
+
+static inline bool
+cdc_row_next(CdcBytes *row, int *column, CdcBytes *value)
+{
+	if (row->len == 0)
+		return false;
+	*column = (int) cdc_get_varint(row);
+	*value = cdc_get_bytes(row);
+	return true;
+}
+
+static inline void
+cdc_row_put(StringInfo row, int column, CdcBytes value)
+{
+	cdc_put_varint(row, column);
+	cdc_put_bytes(row, value);
+}
+
+#endif

@@ -1,0 +1,511 @@
+/*
+ * version.c
+ *	  Reading versions, and inferring their type from the first one seen.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_type.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+#include "utils/typcache.h"
+
+#include "codec/ordered.h"
+#include "codec/version.h"
+
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
+
+static bool
+is_version_type(const CdcType *type)
+{
+	return type->base == BPCHAROID || (!type->by_text && type->tag != CDC_TAG_BOOL &&
+									   type->tag != CDC_TAG_BYTEA && type->tag != CDC_TAG_JSONB);
+}
+
+static void
+check_part_count(int nparts)
+{
+	if (nparts >= CDC_MAX_VERSION_PARTS)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("a version cannot have more than %d parts", CDC_MAX_VERSION_PARTS)));
+}
+
+void
+cdc_check_version_type(const CdcType *type)
+{
+	if (!is_version_type(type))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("type %s cannot be a version", format_type_be(type->oid)),
+				 errhint("Use a number, timestamp, date, pg_lsn, uuid or text, or several of them.")));
+}
+
+CdcShape *
+cdc_shape_create(void)
+{
+	return palloc0(sizeof(CdcShape));
+}
+
+void
+cdc_shape_add(CdcShape *shape, Oid type)
+{
+	CdcType *part = &shape->parts[shape->nparts];
+
+	check_part_count(shape->nparts);
+	cdc_type_init(part, getBaseType(type), -1);
+	cdc_check_version_type(part);
+	if (part->tag == CDC_TAG_TEXT)
+		cdc_type_init(part, TEXTOID, -1);
+	else if (part->tag == CDC_TAG_FLOAT4 || part->tag == CDC_TAG_FLOAT8)
+		cdc_type_init(part, NUMERICOID, -1);
+	part->context = GetMemoryChunkContext(shape);
+	shape->nparts++;
+}
+
+static bool
+in_parentheses(CdcBytes text)
+{
+	return text.len >= 2 && text.data[0] == '(' && text.data[text.len - 1] == ')';
+}
+
+/* Turns "(a,b)", as a record prints, or "a,b" into text values. */
+static CdcBytes
+split_parts(CdcBytes text)
+{
+	StringInfoData parts;
+	StringInfoData part;
+	bool quoted = false;
+	int depth = 0;
+
+	text = cdc_bytes_trim(text);
+	if (in_parentheses(text))
+		text = cdc_bytes(text.data + 1, text.len - 2);
+	initStringInfo(&parts);
+	initStringInfo(&part);
+	for (int i = 0; i < text.len; i++)
+	{
+		char c = text.data[i];
+
+		if (quoted && i + 1 < text.len && (c == '\\' || (c == '"' && text.data[i + 1] == '"')))
+			cdc_put_byte(&part, text.data[++i]);
+		else if (c == '"')
+			quoted = !quoted;
+		else if (c == ',' && !quoted && depth == 0)
+		{
+			cdc_put_tagged(&parts, CDC_TAG_TEXT, cdc_buffer_bytes(&part));
+			resetStringInfo(&part);
+		}
+		else if (quoted || part.len > 0 || !scanner_isspace(c))
+		{
+			depth += quoted ? 0 : (c == '(') - (c == ')');
+			cdc_put_byte(&part, c);
+		}
+	}
+	cdc_put_tagged(&parts, CDC_TAG_TEXT, cdc_buffer_bytes(&part));
+	return cdc_buffer_bytes(&parts);
+}
+
+/* Reads a list of type names. */
+CdcShape *
+cdc_shape_parse(const char *types)
+{
+	CdcShape *shape = cdc_shape_create();
+	CdcBytes names = split_parts(cdc_string_bytes(types));
+
+	while (names.len > 0)
+	{
+		char *name = cdc_bytes_string(cdc_bytes_trim(cdc_value_payload(cdc_get_bytes(&names))));
+		Oid type;
+		int32 typmod;
+
+		if (pg_strcasecmp(name, "number") == 0)
+			type = NUMERICOID;
+		else if (pg_strcasecmp(name, "lsn") == 0)
+			type = LSNOID;
+		else
+			parseTypeString(name, &type, &typmod, 0);
+		cdc_shape_add(shape, type);
+	}
+	return shape;
+}
+
+char *
+cdc_shape_text(const CdcShape *shape)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int i = 0; i < shape->nparts; i++)
+		appendStringInfo(&text, "%s%s", i > 0 ? ", " : "", format_type_be(shape->parts[i].oid));
+	return text.data;
+}
+
+bool
+cdc_shapes_comparable(const CdcShape *a, const CdcShape *b)
+{
+	if (a->nparts != b->nparts)
+		return false;
+	for (int i = 0; i < a->nparts; i++)
+	{
+		if (cdc_tag_kind(a->parts[i].tag) != cdc_tag_kind(b->parts[i].tag))
+			return false;
+	}
+	return true;
+}
+
+static void
+put_record_parts(StringInfo buf, HeapTupleHeader record)
+{
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(record), HeapTupleHeaderGetTypMod(record));
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		CdcType type;
+		Datum datum;
+		bool isnull;
+
+		if (attribute->attisdropped)
+			continue;
+		cdc_type_init(&type, attribute->atttypid, -1);
+		datum = GetAttributeByNum(record, attribute->attnum, &isnull);
+		cdc_put_given_version(buf, &type, datum, isnull);
+	}
+	ReleaseTupleDesc(desc);
+}
+
+/* Appends a datum, or each field of a record, to a given version. */
+void
+cdc_put_given_version(StringInfo buf, CdcType *type, Datum datum, bool isnull)
+{
+	if (!isnull && type->by_text && type_is_rowtype(type->base))
+	{
+		put_record_parts(buf, DatumGetHeapTupleHeader(datum));
+		return;
+	}
+
+	/* A quoted literal inside ROW() has no type yet. */
+	if (!isnull && type->base != UNKNOWNOID)
+		cdc_check_version_type(type);
+	cdc_put_value(buf, type, datum, isnull);
+}
+
+/* A polymorphic argument of a SQL function, as a given version. */
+CdcBytes
+cdc_version_argument(FunctionCallInfo fcinfo, int n)
+{
+	StringInfoData given = cdc_small_buffer();
+	CdcType type;
+
+	if (PG_ARGISNULL(n))
+		return CDC_NO_BYTES;
+	cdc_type_init(&type, get_fn_expr_argtype(fcinfo->flinfo, n), -1);
+	cdc_put_given_version(&given, &type, PG_GETARG_DATUM(n), false);
+	return cdc_buffer_bytes(&given);
+}
+
+static bool
+part_is_absent(CdcBytes part)
+{
+	return cdc_value_tag(part) == CDC_TAG_NULL ||
+		   (cdc_value_tag(part) == CDC_TAG_TEXT && cdc_bytes_trim(cdc_value_payload(part)).len == 0);
+}
+
+bool
+cdc_version_is_absent(CdcBytes given)
+{
+	while (given.len > 0)
+	{
+		if (!part_is_absent(cdc_get_bytes(&given)))
+			return false;
+	}
+	return true;
+}
+
+/* Several parts print as a record does.  NULL for no version. */
+char *
+cdc_given_version_text(CdcBytes given)
+{
+	CdcBytes first = given;
+	StringInfoData text;
+
+	if (given.len == 0)
+		return NULL;
+	(void) cdc_get_bytes(&first);
+	if (first.len == 0)
+		return cdc_value_text(cdc_get_bytes(&given));
+
+	initStringInfo(&text);
+	while (given.len > 0)
+	{
+		const char *part = cdc_value_text(cdc_get_bytes(&given));
+		bool quote = part != NULL && (part[0] == '\0' || strpbrk(part, "\"\\(), \t\r\n") != NULL);
+
+		appendStringInfo(&text, "%c%s", text.len == 0 ? '(' : ',', quote ? "\"" : "");
+		for (; part != NULL && *part != '\0'; part++)
+		{
+			if (*part == '"' || *part == '\\')
+				appendStringInfoChar(&text, *part);
+			appendStringInfoChar(&text, *part);
+		}
+		appendStringInfoString(&text, quote ? "\"" : "");
+	}
+	appendStringInfoChar(&text, ')');
+	return text.data;
+}
+
+/* Whether text begins as the pattern says: 9 is a digit, f a hex digit. */
+static bool
+begins_like(const char *text, const char *pattern)
+{
+	for (; *pattern != '\0'; text++, pattern++)
+	{
+		const char *allowed = *pattern == '9' ? DIGITS : HEX_DIGITS;
+
+		if (*text == '\0' || (*pattern == '-' ? *text != '-' : strchr(allowed, *text) == NULL))
+			return false;
+	}
+	return true;
+}
+
+/* Whether the text begins with an ISO date. */
+bool
+cdc_looks_like_time(const char *text)
+{
+	return begins_like(text, "9999-99-99");
+}
+
+static Oid
+infer_text_type(const char *text)
+{
+	const char *digits = text + (text[0] == '-' || text[0] == '+');
+	size_t hex = strspn(text, HEX_DIGITS);
+
+	if (isdigit((unsigned char) digits[0]))
+	{
+		const char *end = digits + strspn(digits, DIGITS);
+
+		if (*end == '.')
+			end += 1 + strspn(end + 1, DIGITS);
+		if (*end == '\0')
+			return NUMERICOID;
+	}
+	if (hex > 0 && text[hex] == '/' && text[hex + 1] != '\0' &&
+		text[hex + 1 + strspn(text + hex + 1, HEX_DIGITS)] == '\0')
+		return LSNOID;
+	if (strlen(text) == 36 && begins_like(text, "ffffffff-ffff-ffff-ffff-ffffffffffff"))
+		return UUIDOID;
+	return cdc_looks_like_time(text) ? TIMESTAMPTZOID : TEXTOID;
+}
+
+static Oid
+infer_type(CdcBytes part)
+{
+	switch (cdc_value_tag(part))
+	{
+		case CDC_TAG_TEXT:
+			return infer_text_type(cdc_bytes_string(cdc_bytes_trim(cdc_value_payload(part))));
+		case CDC_TAG_DATE:
+			return DATEOID;
+		case CDC_TAG_TIMESTAMP:
+			return TIMESTAMPOID;
+		case CDC_TAG_TIMESTAMPTZ:
+			return TIMESTAMPTZOID;
+		case CDC_TAG_UUID:
+			return UUIDOID;
+		case CDC_TAG_LSN:
+			return LSNOID;
+		default:
+			return NUMERICOID;
+	}
+}
+
+static bool
+parse_digits(CdcBytes text, int64 *number)
+{
+	*number = 0;
+	if (text.len > 18)
+		return false;
+	for (int i = 0; i < text.len; i++)
+	{
+		if (!isdigit((unsigned char) text.data[i]))
+			return false;
+		*number = *number * 10 + (text.data[i] - '0');
+	}
+	return true;
+}
+
+/* Text as a value of the part's type.  Numbers may be of any length. */
+static CdcBytes
+parse_part(CdcType *type, CdcBytes text, StringInfo scratch)
+{
+	CdcType numeric;
+	int64 number;
+
+	if (cdc_tag_kind(type->tag) == CDC_KIND_NUMBER && parse_digits(text, &number))
+		cdc_put_integer(scratch, CDC_TAG_INT, number);
+	else
+	{
+		if (type->tag == CDC_TAG_INT)
+		{
+			cdc_type_init(&numeric, NUMERICOID, -1);
+			type = &numeric;
+		}
+
+		/* "now" and its kin would give a repeated event a new version. */
+		if (cdc_tag_kind(type->tag) == CDC_KIND_TIME && strpbrk(cdc_bytes_string(text), DIGITS) == NULL &&
+			strstr(cdc_bytes_string(text), "infinity") == NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+					 errmsg("\"%s\" is not a fixed time", cdc_bytes_string(text))));
+		cdc_put_value(scratch, type, cdc_type_parse(type, cdc_bytes_string(text)), false);
+	}
+	return cdc_only_value(scratch);
+}
+
+static bool
+resolve_part(CdcType *type, CdcBytes part, StringInfo version)
+{
+	StringInfoData scratch;
+
+	if (part_is_absent(part))
+		return false;
+	if (cdc_value_tag(part) == CDC_TAG_TEXT && type->tag != CDC_TAG_TEXT)
+	{
+		scratch = cdc_small_buffer();
+		part = parse_part(type, cdc_bytes_trim(cdc_value_payload(part)), &scratch);
+	}
+	if (cdc_tag_kind(cdc_value_tag(part)) != cdc_tag_kind(type->tag))
+		return false;
+	if (cdc_tag_kind(type->tag) == CDC_KIND_NUMBER && cdc_value_tag(part) != CDC_TAG_INT &&
+		strcmp(cdc_value_text(part), "NaN") == 0)
+		return false;
+	cdc_put_ordered(version, part);
+	return true;
+}
+
+static void
+resolve_parts(CdcShape *shape, CdcBytes given, StringInfo version)
+{
+	CdcBytes rest = given;
+	int start = version->len;
+	int nparts = 0;
+
+	while (nparts < shape->nparts && rest.len > 0 &&
+		   resolve_part(&shape->parts[nparts], cdc_get_bytes(&rest), version))
+		nparts++;
+	if (nparts < shape->nparts || rest.len > 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("version %s cannot be compared with the target's versions",
+						cdc_given_version_text(given)),
+				 errdetail("They are of type %s, with no part null.", cdc_shape_text(shape))));
+	if (version->len - start > CDC_MAX_VERSION_SIZE)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("a version cannot be longer than %d bytes", CDC_MAX_VERSION_SIZE)));
+}
+
+/*
+ * Appends the comparable form of a version that is not absent, or raises an
+ * error.  The first version to succeed settles an unknown shape.
+ */
+void
+cdc_version_resolve(CdcShape *shape, CdcBytes given, StringInfo version)
+{
+	CdcBytes rest = given;
+	CdcBytes first = cdc_get_bytes(&rest);
+	bool all_text = rest.len == 0 && cdc_value_tag(first) == CDC_TAG_TEXT;
+	CdcShape *inferred;
+
+	if (all_text && (shape->nparts > 1 ||
+					 (shape->nparts == 0 && in_parentheses(cdc_bytes_trim(cdc_value_payload(first))))))
+		given = split_parts(cdc_value_payload(first));
+	if (shape->nparts > 0)
+	{
+		resolve_parts(shape, given, version);
+		return;
+	}
+
+	inferred = cdc_shape_create();
+	for (rest = given; rest.len > 0;)
+	{
+		Oid type = infer_type(cdc_get_bytes(&rest));
+
+		if (type == TEXTOID && all_text)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+					 errmsg("version \"%s\" is not a number, LSN, uuid or ISO timestamp",
+							cdc_value_text(first)),
+					 errhint("Say how to read it with cdc.register(..., version_type => ...); "
+							 "'text' compares bytewise.")));
+		cdc_shape_add(inferred, type);
+	}
+	resolve_parts(inferred, given, version);
+
+	for (int i = 0; i < inferred->nparts; i++)
+		cdc_shape_add(shape, inferred->parts[i].oid);
+}
+
+/* The way back from cdc_version_resolve. */
+CdcBytes
+cdc_version_given(const CdcShape *shape, CdcBytes version)
+{
+	StringInfoData given;
+
+	if (version.len == 0)
+		return CDC_NO_BYTES;
+	given = cdc_small_buffer();
+	for (int i = 0; i < shape->nparts; i++)
+		cdc_get_ordered(&version, shape->parts[i].tag, &given);
+	return cdc_buffer_bytes(&given);
+}
+
+static const char *
+least_text(Oid type)
+{
+	switch (type)
+	{
+		case INT2OID:
+			return "-32768";
+		case INT4OID:
+			return "-2147483648";
+		case INT8OID:
+			return "-9223372036854775808";
+		case LSNOID:
+			return "0/0";
+		case UUIDOID:
+			return "00000000-0000-0000-0000-000000000000";
+		case TEXTOID:
+			return "";
+		default:
+			return "-infinity";
+	}
+}
+
+/* The lowest version that the shape's own types can hold. */
+CdcBytes
+cdc_version_least(CdcShape *shape)
+{
+	StringInfoData given;
+	StringInfoData version;
+	CdcBytes parts;
+
+	initStringInfo(&given);
+	for (int i = 0; i < shape->nparts; i++)
+	{
+		CdcType *type = &shape->parts[i];
+
+		cdc_put_value(&given, type, cdc_type_parse(type, least_text(type->base)), false);
+	}
+	initStringInfo(&version);
+	for (parts = cdc_buffer_bytes(&given); parts.len > 0;)
+		cdc_put_ordered(&version, cdc_get_bytes(&parts));
+	return cdc_buffer_bytes(&version);
+}

@@ -1,0 +1,90 @@
+/*
+ * guard.c
+ *	  Subtransactions, and the line between a bad event and a failed call.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/stringinfo.h"
+#include "utils/resowner.h"
+
+#include "common/guard.h"
+
+/* Cancels, deadlocks, full disks and the like say nothing about an event. */
+static bool
+may_be_held(int code)
+{
+	switch (ERRCODE_TO_CATEGORY(code))
+	{
+		case ERRCODE_CONNECTION_EXCEPTION:
+		case ERRCODE_INVALID_TRANSACTION_STATE:
+		case ERRCODE_TRANSACTION_ROLLBACK:
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+		case ERRCODE_INTERNAL_ERROR:
+			return false;
+		default:
+			return code != ERRCODE_LOCK_NOT_AVAILABLE;
+	}
+}
+
+/*
+ * Returns whether the work was kept.  If an error undid it, *error describes
+ * it; with error NULL, or for an error no event is to blame for, it is raised
+ * again.  The work runs in the caller's memory context.
+ */
+bool
+cdc_guard(CdcGuarded work, void *arg, ErrorData **error)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile caught = NULL;
+	volatile bool keep = false;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		if (work(arg))
+		{
+			ReleaseCurrentSubTransaction();
+			keep = true;
+		}
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		caught = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+
+	if (!keep)
+		RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (caught != NULL && (error == NULL || !may_be_held(caught->sqlerrcode)))
+		ReThrowError(caught);
+	if (error != NULL)
+		*error = caught;
+	return keep;
+}
+
+/* An error's message, detail and hint as one text. */
+char *
+cdc_error_text(const ErrorData *error)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendStringInfoString(&text, error->message ? error->message : "error");
+	if (error->detail != NULL || error->hint != NULL)
+		appendStringInfoChar(&text, '.');
+	if (error->detail != NULL)
+		appendStringInfo(&text, " %s", error->detail);
+	if (error->hint != NULL)
+		appendStringInfo(&text, " %s", error->hint);
+	return text.data;
+}

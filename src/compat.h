@@ -1,0 +1,114 @@
+/*
+ * compat.h
+ *	  Every difference between PostgreSQL 15 and 18.  Where it can, this offers
+ *	  the newest interface on the older servers.
+ */
+#ifndef CDC_COMPAT_H
+#define CDC_COMPAT_H
+
+#include "access/genam.h"
+#include "access/tableam.h"
+#include "catalog/pg_class.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "optimizer/pathnode.h"
+#include "parser/parse_relation.h"
+#include "storage/lock.h"
+#include "utils/acl.h"
+#include "utils/regproc.h"
+#include "utils/relcache.h"
+#include "utils/tuplesort.h"
+
+#if PG_VERSION_NUM < 150000
+#error "cdc_apply needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM < 160000
+typedef bool TU_UpdateIndexes;
+#define TU_None false
+#define cdc_only_summarizing(update_indexes) false
+#define ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters, summarizing) \
+	ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters)
+#define EvalPlanQualInit(epq, estate, plan, marks, param, relations) \
+	EvalPlanQualInit(epq, estate, plan, marks, param)
+#define ExecGetRootToChildMap(info, estate) ((info)->ri_RootToPartitionMap)
+#define stringToQualifiedNameList(string, context) stringToQualifiedNameList(string)
+#define cdc_tuplesort_next(state, value, isnull) tuplesort_getdatum(state, true, value, isnull, NULL)
+#define CDC_TUPLESORT_COPIES true
+#else
+#define cdc_only_summarizing(update_indexes) ((update_indexes) == TU_Summarizing)
+#define cdc_tuplesort_next(state, value, isnull) \
+	tuplesort_getdatum(state, true, false, value, isnull, NULL)
+#define CDC_TUPLESORT_COPIES false
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, result, failure, is_merge) \
+	ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, failure)
+#define ExecBRDeleteTriggers(estate, epq, info, tid, tuple, slot, result, failure, is_merge) \
+	ExecBRDeleteTriggers(estate, epq, info, tid, tuple, slot)
+#elif PG_VERSION_NUM < 180000
+#define ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, result, failure, is_merge) \
+	ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, result, failure)
+#define ExecBRDeleteTriggers(estate, epq, info, tid, tuple, slot, result, failure, is_merge) \
+	ExecBRDeleteTriggers(estate, epq, info, tid, tuple, slot, result, failure)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define create_foreignscan_path(root, rel, target, rows, disabled, startup, total, keys, outer, \
+								path, clauses, private) \
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, path, private)
+#elif PG_VERSION_NUM < 180000
+#define create_foreignscan_path(root, rel, target, rows, disabled, startup, total, keys, outer, \
+								path, clauses, private) \
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, path, clauses, \
+							private)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
+	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#define RelationGetPrimaryKeyIndex(rel, deferrable_ok) RelationGetPrimaryKeyIndex(rel)
+#endif
+
+/*
+ * Makes rel the only entry of estate's range table, and returns the place
+ * where triggers look for the columns that an update sets.
+ */
+static inline Bitmapset **
+cdc_init_range_table(EState *estate, Relation rel)
+{
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+#if PG_VERSION_NUM >= 160000
+	List *permissions = NIL;
+	RTEPermissionInfo *permission;
+#endif
+
+	entry->rtekind = RTE_RELATION;
+	entry->relid = RelationGetRelid(rel);
+	entry->relkind = rel->rd_rel->relkind;
+	entry->rellockmode = RowExclusiveLock;
+
+#if PG_VERSION_NUM >= 160000
+	permission = addRTEPermissionInfo(&permissions, entry);
+#if PG_VERSION_NUM >= 180000
+	ExecInitRangeTable(estate, list_make1(entry), permissions, bms_make_singleton(1));
+#else
+	ExecInitRangeTable(estate, list_make1(entry), permissions);
+#endif
+	return &permission->updatedCols;
+#else
+	ExecInitRangeTable(estate, list_make1(entry));
+	return &entry->updatedCols;
+#endif
+}
+
+#endif

@@ -1,0 +1,270 @@
+/*
+ * convert.c
+ *	  From JSON or a source's row to a row and key of the target.
+ */
+#include "postgres.h"
+
+#include "catalog/key.h"
+#include "codec/json.h"
+#include "engine/convert.h"
+#include "store/holds.h"
+
+void
+cdc_converter_init(CdcConverter *converter, CdcTarget *target, const Bitmapset *unchecked)
+{
+	*converter = (CdcConverter){.target = target, .unchecked = unchecked};
+	converter->named = palloc0(target->ncolumns);
+	converter->values = palloc(sizeof(CdcBytes) * target->ncolumns * 2);
+	converter->old_values = converter->values + target->ncolumns;
+	converter->scratch = cdc_small_buffer();
+	converter->row = cdc_small_buffer();
+	converter->keys = cdc_small_buffer();
+}
+
+/* Checks a converted value and encodes it.  A sum's delta need not fit its domain. */
+static CdcBytes
+encode(CdcConverter *converter, CdcColumn *column, Datum datum, bool isnull)
+{
+	if (!column->is_sum && !(isnull && converter->target->reg->ignore_nulls))
+		cdc_type_check_domain(&column->type, datum, isnull);
+	if (column->is_sum && !isnull && column->type.tag == CDC_TAG_NUMERIC &&
+		(numeric_is_nan(DatumGetNumeric(datum)) || numeric_is_inf(DatumGetNumeric(datum))))
+		ereport(ERROR,
+				(errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				 errmsg("a movement must be a finite number")));
+	converter->scratch.len = 0;
+	cdc_put_value(&converter->scratch, &column->type, datum, isnull);
+	return cdc_bytes_copy(cdc_only_value(&converter->scratch));
+}
+
+static bool
+is_wanted(const CdcColumn *column, bool key_only)
+{
+	return key_only ? column->is_key : cdc_column_is_settable(column);
+}
+
+/* Returns -1 for a field to pass over. */
+static int
+column_of_field(CdcConverter *converter, CdcBytes name, const JsonbValue *value, bool key_only)
+{
+	const CdcTarget *target = converter->target;
+	CdcUnknownColumns mode = target->reg->unknown_columns;
+	int number = cdc_target_find_column(target, name);
+
+	/* A null does not say what type to add, but it must outrank older values. */
+	if (number >= 0 && (target->columns[number].attnum != 0 ||
+						(mode == CDC_UNKNOWN_ADD && value->type == jbvNull)))
+		return is_wanted(&target->columns[number], key_only) ? number : -1;
+	if (key_only || mode == CDC_UNKNOWN_IGNORE)
+		return -1;
+
+	converter->reason = CDC_REASON_UNKNOWN_COLUMN;
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("table \"%s\" has no column \"%s\"", cdc_target_name(target), cdc_bytes_string(name)),
+			 mode == CDC_UNKNOWN_ADD ?
+				 errhint("It could not be added: see cdc_apply.max_added_columns, or add it yourself.") :
+				 errhint("Add the column, or set unknown_columns to 'ignore' or 'add' with cdc.register().")));
+}
+
+static void
+read_object(CdcConverter *converter, Jsonb *object, const char *what, bool literal, bool key_only,
+			CdcBytes *values)
+{
+	JsonbIterator *fields;
+	JsonbValue name;
+	JsonbValue json;
+
+	converter->reason = CDC_REASON_BAD_VALUE;
+	if (!JB_ROOT_IS_OBJECT(object))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s is not a JSON object", what),
+				 errhint("Give an object whose fields are the table's columns.")));
+	fields = JsonbIteratorInit(&object->root);
+	(void) JsonbIteratorNext(&fields, &name, true);
+	while (JsonbIteratorNext(&fields, &name, true) == WJB_KEY)
+	{
+		CdcColumn *column;
+		Datum datum;
+		bool isnull;
+		int number;
+
+		(void) JsonbIteratorNext(&fields, &json, true);
+		number = column_of_field(converter, cdc_bytes(name.val.string.val, name.val.string.len), &json, key_only);
+		if (number < 0)
+			continue;
+		column = &converter->target->columns[number];
+		if (values[number].len > 0)
+		{
+			converter->reason = CDC_REASON_AMBIGUOUS_COLUMN;
+			ereport(ERROR,
+					(errcode(ERRCODE_AMBIGUOUS_COLUMN),
+					 errmsg("more than one field of %s stands for column \"%s\"", what, column->name),
+					 errhint("Names are folded to lower case and cut to %d bytes if they do not "
+							 "match exactly.",
+							 NAMEDATALEN - 1)));
+		}
+		converter->column = column->name;
+		datum = cdc_json_datum(&column->type, &json, literal, &isnull);
+		values[number] = encode(converter, column, datum, isnull);
+		converter->column = NULL;
+	}
+}
+
+static bool
+is_null(CdcBytes value)
+{
+	return cdc_value_tag(value) == CDC_TAG_NULL;
+}
+
+/* Returns the key's length. */
+static int
+put_key(CdcConverter *converter, const CdcBytes *values)
+{
+	const CdcTarget *target = converter->target;
+	CdcBytes parts[INDEX_MAX_KEYS];
+	int start = converter->keys.len;
+
+	converter->reason = CDC_REASON_MISSING_KEY;
+	for (int i = 0; i < target->nkeys; i++)
+	{
+		const CdcColumn *column = &target->columns[target->keys[i]];
+
+		parts[i] = values[target->keys[i]];
+		if (parts[i].len == 0 || (column->not_null && is_null(parts[i])))
+			ereport(ERROR,
+					(errcode(ERRCODE_NOT_NULL_VIOLATION),
+					 errmsg("the event has no value for key column \"%s\"", column->name),
+					 errhint("Every event but a truncate must name the whole key.")));
+	}
+	converter->reason = CDC_REASON_BAD_VALUE;
+	cdc_put_key(&converter->keys, target->reg->key_kinds, parts);
+	return converter->keys.len - start;
+}
+
+/* Whether the value says nothing. */
+static bool
+is_skipped(const CdcTarget *target, int number, CdcBytes value)
+{
+	const CdcColumn *column = &target->columns[number];
+
+	return (column->is_sum || (target->reg->ignore_nulls && !column->is_key)) && is_null(value);
+}
+
+/* Returns the row's length. */
+static int
+put_row(CdcConverter *converter, const CdcBytes *values)
+{
+	int start = converter->row.len;
+
+	for (int i = 0; i < converter->target->ncolumns; i++)
+	{
+		if (values[i].len == 0 || is_skipped(converter->target, i, values[i]))
+			continue;
+		cdc_row_put(&converter->row, i, values[i]);
+		converter->named[i] = true;
+	}
+	return converter->row.len - start;
+}
+
+static void
+begin_event(CdcConverter *converter)
+{
+	memset(converter->values, 0, sizeof(CdcBytes) * converter->target->ncolumns * 2);
+	converter->row.len = converter->keys.len = 0;
+	converter->column = NULL;
+}
+
+static void
+finish_event(CdcConverter *converter, CdcEvent *event, bool has_old_key)
+{
+	int key_len = put_key(converter, converter->values);
+	int old_key_len = has_old_key ? put_key(converter, converter->old_values) : 0;
+	int row_len = put_row(converter, converter->values);
+	int old_row_len = has_old_key ? put_row(converter, converter->old_values) : 0;
+	CdcBytes old_key = cdc_bytes(converter->keys.data + key_len, old_key_len);
+
+	event->key = cdc_bytes(converter->keys.data, key_len);
+	event->row = cdc_bytes(converter->row.data, row_len);
+	if (cdc_op_is_upsert(event->op) && !cdc_bytes_equal(old_key, event->key))
+	{
+		event->old_key = old_key;
+		event->old_row = cdc_bytes(converter->row.data + row_len, old_row_len);
+	}
+}
+
+static bool
+is_given(Jsonb *json)
+{
+	JsonbValue scalar;
+
+	return json != NULL && !(JsonbExtractScalar(&json->root, &scalar) && scalar.type == jbvNull);
+}
+
+void
+cdc_convert_json(CdcConverter *converter, const CdcDelivery *delivery, CdcEvent *event)
+{
+	const CdcTarget *target = converter->target;
+	bool has_old_key = is_given(delivery->old_key);
+	bool names_old_key = false;
+
+	begin_event(converter);
+	if (is_given(delivery->data))
+		read_object(converter, delivery->data, "data", delivery->literal, event->op == CDC_OP_DELETE,
+					converter->values);
+	if (has_old_key)
+		read_object(converter, delivery->old_key, "old_key", delivery->literal, true, converter->old_values);
+
+	/* Either may leave out the parts of the key that do not change. */
+	for (int i = 0; has_old_key && i < target->nkeys; i++)
+	{
+		CdcBytes *new = &converter->values[target->keys[i]];
+		CdcBytes *old = &converter->old_values[target->keys[i]];
+
+		names_old_key |= old->len > 0;
+		if (new->len == 0)
+			*new = *old;
+		else if (old->len == 0)
+			*old = *new;
+	}
+	if (has_old_key && !names_old_key && JB_ROOT_COUNT(delivery->old_key) > 0)
+	{
+		converter->reason = CDC_REASON_MISSING_KEY;
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("old_key names no column of the key")));
+	}
+	finish_event(converter, event, has_old_key);
+}
+
+/* The row has only columns that the target has and events may set. */
+void
+cdc_convert_row(CdcConverter *converter, CdcBytes row, CdcEvent *event)
+{
+	CdcTarget *target = converter->target;
+	CdcBytes value;
+	int number;
+
+	begin_event(converter);
+	converter->reason = CDC_REASON_BAD_VALUE;
+	while (cdc_row_next(&row, &number, &value))
+	{
+		CdcColumn *column = &target->columns[number];
+
+		if (event->op == CDC_OP_DELETE && !column->is_key)
+			continue;
+		if (converter->unchecked != NULL && bms_is_member(number, converter->unchecked))
+		{
+			bool isnull;
+			Datum datum;
+
+			converter->column = column->name;
+			datum = cdc_value_convert(&column->type, value, &isnull);
+			value = encode(converter, column, datum, isnull);
+			converter->column = NULL;
+		}
+		converter->values[number] = value;
+	}
+	finish_event(converter, event, false);
+}

@@ -1,0 +1,55 @@
+/*
+ * failure.h
+ *	  Events that did not apply: failures while they may yet be tried again in
+ *	  this round, and notes once they will not.  None of this is stored.
+ */
+#ifndef CDC_FAILURE_H
+#define CDC_FAILURE_H
+
+#include "engine/session.h"
+#include "store/waits.h"
+
+typedef struct CdcNote
+{
+	const char *reason;
+	const char *detail;
+	bool waits_on_key; /* another event of its key may mend it */
+	List *waits;	   /* of CdcWait: other keys that may */
+	bool again;		   /* held events that it is tangled with should be tried with it */
+
+	/* Instead of the above: its id is known, with other content in this batch. */
+	bool suspect;
+	int64 batch;
+} CdcNote;
+
+/* When it is worth trying again. */
+typedef enum CdcRetry
+{
+	CDC_RETRY_NEVER,
+	CDC_RETRY_IF_KEY_CHANGED,
+	CDC_RETRY_ALWAYS /* it depends on other rows, or has not been tried alone */
+} CdcRetry;
+
+typedef struct CdcFailure
+{
+	CdcRun *run;
+	CdcEvent event;
+	CdcRetry retry;
+	uint64 state_hash; /* of its key's state at the time */
+	CdcNote note;
+} CdcFailure;
+
+extern void cdc_note_add(CdcRound *round, int64 seq, const CdcNote *note);
+extern CdcNote cdc_get_note(CdcBytes *in);
+extern void cdc_put_failure(StringInfo buf, const CdcFailure *failure);
+extern CdcFailure cdc_get_failure(const CdcSession *session, CdcBytes record);
+
+/* Sweeps have no outcome of their own, so only their records tell. */
+static inline bool
+cdc_failure_stands(const CdcFailure *failure)
+{
+	return failure->event.op == CDC_OP_TRUNCATE || failure->event.seq < 0 ||
+		   cdc_outcome(failure->run->round, failure->event.seq) == CDC_HELD;
+}
+
+#endif

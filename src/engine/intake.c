@@ -1,0 +1,332 @@
+/*
+ * intake.c
+ *	  Checking events, and giving each a stamp, an identity and a fingerprint.
+ *
+ * The fingerprint is taken from the converted values, so an event is the same
+ * event whichever way it comes and however its JSON is spelled.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "common/guard.h"
+#include "engine/convert.h"
+#include "engine/dedupe.h"
+#include "engine/drift.h"
+#include "engine/intake.h"
+#include "history/history.h"
+
+/* First bytes of identities, beside those of CdcIdForm.  These numbers are stored. */
+#define IDENTITY_DERIVED 4
+#define IDENTITY_UNREADABLE 5
+
+typedef struct Intake
+{
+	CdcRun *run;
+	const CdcInput *inputs;
+	int count;
+	int next;
+	MemoryContext scratch;
+	CdcConverter converter;
+	bool plain_rows; /* a row's bytes can be hashed as they are */
+
+	/* The event in hand. */
+	CdcEvent event;
+	CdcReceipt receipt;
+	bool converted;
+	StringInfoData version;
+	StringInfoData identity;
+	StringInfoData record;
+} Intake;
+
+static void
+hold_for(Intake *intake, const char *reason, const char *detail)
+{
+	intake->receipt.reason = cdc_bytes(reason, (int) strlen(reason) + 1);
+	intake->receipt.detail = cdc_bytes(detail, (int) strlen(detail) + 1);
+}
+
+static void
+read_version(Intake *intake, CdcBytes given)
+{
+	CdcRegistration *reg = intake->run->reg;
+	int nparts = reg->shape->nparts;
+
+	intake->converter.reason = CDC_REASON_BAD_VERSION;
+	intake->event.unversioned = cdc_version_is_absent(given);
+	if (intake->event.unversioned)
+		return;
+	intake->version.len = 0;
+	cdc_version_resolve(reg->shape, given, &intake->version);
+	reg->changed |= nparts != reg->shape->nparts;
+	if (OidIsValid(reg->history))
+		cdc_history_check_version(reg->shape, cdc_buffer_bytes(&intake->version));
+	intake->event.stamp.version = cdc_buffer_bytes(&intake->version);
+}
+
+/* Raises an error for an event that cannot be read. */
+static void
+read_event(Intake *intake, const CdcInput *input)
+{
+	const CdcDelivery *delivery = &input->event;
+	CdcConverter *converter = &intake->converter;
+
+	intake->event = (CdcEvent){.seq = intake->run->round->count, .number = input->number, .op = delivery->op};
+	intake->event.stamp = (CdcStamp){.rank = delivery->op, .id = delivery->id};
+	intake->receipt = (CdcReceipt){.origin = input->origin, .place = input->hold ? input->hold->id : input->batch, .version = delivery->version, .op_text = delivery->op_text};
+	intake->converted = false;
+	converter->column = NULL;
+
+	read_version(intake, delivery->version);
+	converter->reason = CDC_REASON_UNKNOWN_OP;
+	if (delivery->op == CDC_OP_UNKNOWN)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("\"%s\" is not an operation", cdc_bytes_string(delivery->op_text)),
+				 errhint("Use insert, update, delete or truncate.")));
+	converter->reason = CDC_REASON_BAD_VALUE;
+	if (delivery->id.len > CDC_MAX_PACKED_ID_SIZE)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("an event id cannot be longer than %d bytes", CDC_MAX_ID_SIZE)));
+
+	if (delivery->op == CDC_OP_TRUNCATE)
+		;
+	else if (input->origin == CDC_FROM_MERGE)
+		cdc_convert_row(converter, input->row, &intake->event);
+	else
+		cdc_convert_json(converter, delivery, &intake->event);
+	intake->converted = true;
+}
+
+/* Leaves out nulls in columns added since registration: re-reading an old source shows them. */
+static uint64
+hash_row(Intake *intake, CdcBytes row, uint64 seed)
+{
+	StringInfoData kept;
+	StringInfoData storable;
+	CdcBytes value;
+	int number;
+
+	if (intake->plain_rows)
+		return cdc_hash(row, seed);
+	kept = cdc_small_buffer();
+	storable = cdc_small_buffer();
+	while (cdc_row_next(&row, &number, &value))
+	{
+		if (number < intake->run->reg->first_columns || cdc_value_tag(value) != CDC_TAG_NULL)
+			cdc_row_put(&kept, number, value);
+	}
+	cdc_put_storable_row(&storable, cdc_buffer_bytes(&kept));
+	return cdc_hash(cdc_buffer_bytes(&storable), seed);
+}
+
+static uint64
+fingerprint(Intake *intake, const CdcInput *input)
+{
+	const CdcEvent *event = &intake->event;
+	uint64 hash;
+
+	if (intake->converted)
+	{
+		hash = hash_row(intake, event->row, cdc_hash(event->stamp.version, event->op));
+		return cdc_event_is_move(event) ? cdc_hash(event->old_key, hash) : hash;
+	}
+	return hash_row(intake, input->row, cdc_delivery_hash(&input->event));
+}
+
+static void
+identify(Intake *intake, const CdcInput *input)
+{
+	CdcEvent *event = &intake->event;
+	StringInfo identity = &intake->identity;
+	int id_start;
+
+	intake->receipt.fingerprint = fingerprint(intake, input);
+	if (input->event.id.len > 0 && input->event.id.len <= CDC_MAX_PACKED_ID_SIZE)
+	{
+		intake->receipt.identity = input->event.id;
+		return;
+	}
+	if (event->unversioned && input->event.id.len == 0)
+		return;
+
+	/* The version leads, so that a stream appends to the ledger. */
+	identity->len = 0;
+	cdc_put_byte(identity, intake->converted ? IDENTITY_DERIVED : IDENTITY_UNREADABLE);
+	if (intake->converted)
+	{
+		cdc_put_raw(identity, event->stamp.version);
+		cdc_put_byte(identity, event->op);
+		cdc_put_raw(identity, event->key);
+	}
+	id_start = identity->len;
+	cdc_put_byte(identity, CDC_ID_CONTENT);
+	cdc_put_uint64(identity, intake->receipt.fingerprint);
+	intake->receipt.identity = cdc_buffer_bytes(identity);
+	if (intake->converted)
+		event->stamp.id = cdc_bytes(identity->data + id_start, identity->len - id_start);
+}
+
+/* Whether pruning may have removed the proof that the event was applied before. */
+static bool
+is_expired(const CdcRegistration *reg, const CdcEvent *event, const CdcHold *hold)
+{
+	if (event->stamp.version.len == 0 || cdc_bytes_compare(event->stamp.version, reg->pruned) > 0)
+		return false;
+
+	/* A hold that passed this test keeps its id, and a sum needs no more. */
+	return OidIsValid(reg->history) ||
+		   (reg->sum_columns != NIL &&
+			(hold == NULL || strcmp(hold->reason, CDC_REASON_EXPIRED) == 0 ||
+			 strcmp(hold->reason, CDC_REASON_BAD_VERSION) == 0 || strcmp(hold->reason, CDC_REASON_ID_CONFLICT) == 0));
+}
+
+/* Applies the target's options. */
+static void
+judge(Intake *intake, const CdcInput *input)
+{
+	const CdcRegistration *reg = intake->run->reg;
+	const CdcEvent *event = &intake->event;
+
+	if (is_expired(reg, event, input->hold))
+		hold_for(intake, CDC_REASON_EXPIRED,
+				 "Events up to this version have been pruned, so this one may be a repeat. "
+				 "Discard it, or send the change again with a newer version.");
+	else if (!intake->converted)
+		return;
+	else if (event->unversioned && !reg->by_arrival)
+		hold_for(intake, CDC_REASON_UNVERSIONED,
+				 "The event has no version. Send one, or set unversioned to 'arrival' with cdc.register().");
+	else if (reg->sum_columns != NIL && (!cdc_op_is_upsert(event->op) || cdc_event_is_move(event)))
+		hold_for(intake, CDC_REASON_NOT_ADDITIVE,
+				 "A target with sum_columns takes no deletes, truncates or key changes. "
+				 "Send a correction as a negative movement.");
+	else if (reg->sum_columns != NIL && input->event.id.len == 0)
+		hold_for(intake, CDC_REASON_MISSING_EVENT_ID,
+				 "A target with sum_columns needs an id on each event, to count it once.");
+}
+
+static void
+remember_truncate(Intake *intake, CdcBytes record)
+{
+	MemoryContext old = MemoryContextSwitchTo(intake->run->session->round_context);
+	CdcEvent *truncate = palloc(sizeof(CdcEvent));
+
+	record = cdc_bytes_copy(record);
+	cdc_get_event(&record, truncate);
+	intake->run->round->truncates = lappend(intake->run->round->truncates, truncate);
+	MemoryContextSwitchTo(old);
+}
+
+static void
+add_to_round(Intake *intake, const CdcInput *input)
+{
+	CdcRound *round = intake->run->round;
+	CdcEvent *event = &intake->event;
+	CdcReceipt *receipt = &intake->receipt;
+	CdcBytes stamp = input->hold ? input->hold->stamp : CDC_NO_BYTES;
+
+	/* What is left of an applied event keeps its place, and is in the ledger already. */
+	if (stamp.len > 0)
+	{
+		cdc_get_stamp(&stamp, &event->stamp);
+		event->unversioned = false;
+	}
+	else
+		identify(intake, input);
+	judge(intake, input);
+	if (!intake->converted || (receipt->reason.len > 0 && input->origin == CDC_FROM_MERGE))
+		event->row = input->row;
+
+	intake->record.len = 0;
+	cdc_put_event(&intake->record, event);
+	cdc_put_receipt(&intake->record, receipt, event);
+	cdc_spool_put(round->events, cdc_buffer_bytes(&intake->record));
+	cdc_set_outcome(round, round->count++, receipt->reason.len > 0 ? CDC_HELD : CDC_APPLIED);
+	round->only_merged &= input->origin == CDC_FROM_MERGE;
+	if (receipt->reason.len == 0)
+	{
+		round->has_removals |= !cdc_op_is_upsert(event->op) || cdc_event_is_move(event);
+		round->has_unversioned |= event->unversioned;
+		if (event->op == CDC_OP_TRUNCATE)
+			remember_truncate(intake, cdc_buffer_bytes(&intake->record));
+	}
+	if (receipt->identity.len > 0)
+		cdc_dedupe_add(round, event->seq, receipt, input->hold, &intake->record);
+}
+
+static bool
+take_events(void *arg)
+{
+	Intake *intake = arg;
+
+	for (; intake->next < intake->count; intake->next++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(intake->scratch);
+		read_event(intake, &intake->inputs[intake->next]);
+		add_to_round(intake, &intake->inputs[intake->next]);
+	}
+	return true;
+}
+
+static void
+prepare(Intake *intake, CdcRun *run)
+{
+	CdcRound *round = cdc_run_round(run);
+	Size needed = (round->count + intake->count) / 4 + 1;
+
+	if (GetMemoryChunkSpace(round->outcomes) < needed + 64)
+		round->outcomes = repalloc_huge(round->outcomes, needed + needed / 4 + 64);
+	for (int i = 0; run->reg->unknown_columns == CDC_UNKNOWN_ADD && i < intake->count; i++)
+	{
+		if (cdc_op_is_upsert(intake->inputs[i].event.op))
+			cdc_drift_follow(run, intake->inputs[i].event.data);
+	}
+
+	cdc_converter_init(&intake->converter, run->target, run->unchecked);
+	intake->plain_rows = run->target->ncolumns == run->reg->first_columns;
+	for (int i = 0; i < run->target->ncolumns; i++)
+		intake->plain_rows &= run->target->columns[i].type.tag != CDC_TAG_JSONB;
+	intake->version = cdc_small_buffer();
+	intake->identity = cdc_small_buffer();
+	intake->record = cdc_small_buffer();
+	intake->scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc event", ALLOCSET_DEFAULT_SIZES);
+}
+
+/* Leaves garbage in the current memory context. */
+void
+cdc_intake(CdcRun *run, const CdcInput *inputs, int count)
+{
+	Intake intake = {.run = run, .inputs = inputs, .count = count};
+	MemoryContext old;
+	ErrorData *error;
+	CdcScope scope;
+
+	prepare(&intake, run);
+	cdc_target_become_owner(run->target, &scope);
+	cdc_scope_pin_formats(&scope);
+	old = MemoryContextSwitchTo(intake.scratch);
+	while (!cdc_guard(take_events, &intake, &error))
+	{
+		const char *column = intake.converter.column;
+
+		if (intake.converted)
+			ReThrowError(error);
+		hold_for(&intake, intake.converter.reason,
+				 column ? psprintf("column \"%s\": %s", column, cdc_error_text(error)) : cdc_error_text(error));
+		add_to_round(&intake, &inputs[intake.next++]);
+	}
+	cdc_scope_end(&scope);
+
+	MemoryContextSwitchTo(run->session->context);
+	for (int i = 0; i < run->target->ncolumns; i++)
+	{
+		if (intake.converter.named[i])
+			run->reg->named = bms_add_member(run->reg->named, i);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(intake.scratch);
+}

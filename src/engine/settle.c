@@ -1,0 +1,350 @@
+/*
+ * settle.c
+ *	  One pass over a round's events, in arrival order.
+ *
+ * A staged batch gets new heads.  Merged rows and released holds get a new batch.
+ * A held event's ledger entry points at no batch, which is what keeps it from
+ * being pruned; those entries are corrected in a second pass over the ledger.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "catalog/present.h"
+#include "engine/dedupe.h"
+#include "engine/failure.h"
+#include "engine/settle.h"
+#include "store/ledger.h"
+#include "store/map.h"
+
+typedef struct Settler
+{
+	CdcRun *run;
+	CdcSorter *corrections; /* of the ledger */
+	CdcBatchWriter writer;
+	bool worth_keeping; /* the batch in hand shows an event */
+
+	/* If that batch is a staged one. */
+	MemoryContext staged_context;
+	CdcScan staged_row;
+	CdcBatch staged;
+	bool staged_has_data;
+
+	/* The event in hand. */
+	CdcEvent event;
+	CdcReceipt receipt;
+	CdcStatus outcome;
+	CdcNote note;
+} Settler;
+
+static void
+finish_batch(Settler *settler)
+{
+	bool worth_keeping = settler->worth_keeping;
+
+	settler->worth_keeping = false;
+	if (settler->staged.count == 0)
+	{
+		cdc_batch_insert(&settler->writer);
+		return;
+	}
+	if (worth_keeping)
+		cdc_batch_settle(&settler->writer, &settler->staged_row);
+	else
+	{
+		cdc_scan_delete(&settler->staged_row);
+		cdc_batch_discard(&settler->writer);
+	}
+	cdc_scan_close(&settler->staged_row);
+	MemoryContextReset(settler->staged_context);
+	settler->staged.count = 0;
+}
+
+static void
+read_staged(Settler *settler, bool with_data)
+{
+	MemoryContext old = MemoryContextSwitchTo(settler->staged_context);
+
+	if (settler->staged.count == 0 &&
+		!cdc_log_find(&settler->staged_row, settler->run->reg->relid, true, settler->receipt.place, NULL))
+		elog(ERROR, "pending batch " INT64_FORMAT " has gone", settler->receipt.place);
+	settler->staged = cdc_log_read(&settler->staged_row, with_data);
+	settler->staged_has_data = with_data;
+	MemoryContextSwitchTo(old);
+}
+
+static void
+enter_batch(Settler *settler)
+{
+	if (settler->writer.batch.number == settler->receipt.place)
+		return;
+	finish_batch(settler);
+	settler->writer.batch.number = settler->receipt.place;
+	settler->writer.batch.received_at = 0;
+	if (settler->receipt.origin == CDC_FROM_LOG)
+		read_staged(settler, false);
+}
+
+static CdcBytes
+key_columns(Settler *settler)
+{
+	StringInfoData key = cdc_small_buffer();
+
+	cdc_put_key_columns(&key, settler->run->target, settler->event.row);
+	return cdc_buffer_bytes(&key);
+}
+
+static void
+correct_ledger(Settler *settler, CdcBytes identity, int64 batch, bool remove)
+{
+	StringInfoData value = cdc_small_buffer();
+	CdcLedgerEntry entry = {settler->receipt.fingerprint, batch};
+
+	if (identity.len > 0)
+		cdc_sorter_put(settler->corrections, identity, remove ? CDC_NO_BYTES : cdc_ledger_value(&value, entry));
+}
+
+static void
+log_event(Settler *settler, CdcDelivery delivery)
+{
+	CdcLogged logged = {.status = settler->outcome, .event = {.op = delivery.op}};
+
+	if (settler->outcome == CDC_APPLIED || settler->outcome == CDC_STALE)
+	{
+		logged.event = delivery;
+		logged.event.version = settler->event.stamp.version;
+		logged.key = key_columns(settler);
+		settler->worth_keeping = true;
+	}
+	cdc_batch_add(&settler->writer, &logged);
+}
+
+/* Gives the hold its reason, or finds that it is a duplicate after all. */
+static void
+explain(Settler *settler, CdcHold *hold)
+{
+	const CdcRegistration *reg = settler->run->reg;
+
+	hold->target = reg->relid;
+	hold->identity = settler->receipt.identity;
+	hold->reason = settler->note.reason ? settler->note.reason : settler->receipt.reason.data;
+	hold->detail = settler->note.reason ? settler->note.detail : settler->receipt.detail.data;
+	hold->due = settler->note.again && (hold->id == 0 || settler->run->session->progressed) ? CDC_WOKEN : CDC_RESTING;
+	hold->attempts++;
+	if (settler->event.key.len > 0)
+		hold->key = cdc_row_json(reg, key_columns(settler), false);
+	else
+		hold->key = cdc_key_in_data(reg->key, hold->event.data);
+	if (!settler->note.suspect)
+		return;
+	hold->reason = CDC_REASON_ID_CONFLICT;
+	hold->detail = "Another event came first with this id and other content. Discard this one, or send it under a new id.";
+	if (cdc_is_repeat(settler->run, hold, settler->event.stamp.version, settler->note.batch))
+		settler->outcome = CDC_DUPLICATE;
+}
+
+static void
+add_waits(Settler *settler, int64 hold)
+{
+	CdcWait own = {settler->run->reg->relid, settler->event.key, true, hold};
+	ListCell *cell;
+
+	if (settler->note.waits_on_key && own.key.len > 0)
+		cdc_wait_insert(&own);
+	own.key = settler->event.old_key;
+	if (settler->note.waits_on_key && own.key.len > 0)
+		cdc_wait_insert(&own);
+	foreach(cell, settler->note.waits)
+	{
+		CdcWait *wait = lfirst(cell);
+
+		wait->hold = hold;
+		cdc_wait_insert(wait);
+	}
+}
+
+static void
+hold_new_event(Settler *settler, CdcDelivery delivery, TimestampTz received_at)
+{
+	CdcHold hold = {.number = settler->event.number, .received_at = received_at, .event = delivery};
+
+	explain(settler, &hold);
+	if (settler->outcome != CDC_HELD)
+		return;
+	cdc_hold_insert(&hold);
+	add_waits(settler, hold.id);
+	cdc_run_count_hold(settler->run, hold.id);
+	if (!settler->note.suspect)
+		correct_ledger(settler, hold.identity, 0, false);
+}
+
+static void
+settle_staged(Settler *settler)
+{
+	CdcDelivery delivery;
+
+	enter_batch(settler);
+	if (settler->outcome == CDC_HELD && !settler->staged_has_data)
+		read_staged(settler, true);
+	delivery = settler->staged.events[settler->event.number - settler->staged.number].event;
+	if (settler->outcome == CDC_HELD)
+		hold_new_event(settler, delivery, settler->staged.received_at);
+	delivery.data = NULL;
+	log_event(settler, delivery);
+}
+
+/* The source keeps the data of a row that was simply applied. */
+static void
+settle_merged(Settler *settler)
+{
+	const CdcEvent *event = &settler->event;
+	CdcDelivery delivery = {event->op, settler->receipt.op_text, event->stamp.id, settler->receipt.version};
+
+	if (settler->outcome == CDC_DUPLICATE)
+		return;
+	enter_batch(settler);
+	if (delivery.id.len > 0 && delivery.id.data[0] == CDC_ID_CONTENT)
+		delivery.id = CDC_NO_BYTES;
+	if (settler->outcome != CDC_APPLIED || settler->run->keep_data)
+		delivery.data = cdc_row_data(settler->run->target, event->row, &delivery.literal);
+	if (settler->outcome == CDC_HELD)
+		hold_new_event(settler, delivery, 0);
+	else
+		log_event(settler, delivery);
+}
+
+static void
+release(Settler *settler, const CdcHold *hold)
+{
+	CdcBatchWriter *writer = &settler->writer;
+
+	if (settler->outcome == CDC_DUPLICATE || hold->stamp.len > 0)
+		return;
+	if (writer->batch.number == 0 || writer->batch.received_at != hold->received_at || cdc_batch_is_full(writer))
+	{
+		finish_batch(settler);
+		writer->batch.number = cdc_next_batch_number();
+		writer->batch.received_at = hold->received_at;
+	}
+	log_event(settler, hold->event);
+	correct_ledger(settler, settler->receipt.identity, writer->batch.number, false);
+}
+
+/* Returns whether the outcome is to be counted: a woken event that stays held is not. */
+static bool
+settle_held(Settler *settler)
+{
+	CdcRun *run = settler->run;
+	CdcScan row;
+	CdcHold hold;
+	bool requeued;
+
+	if (!cdc_holds_find(&row, settler->receipt.place))
+		elog(ERROR, "held event " INT64_FORMAT " has gone", settler->receipt.place);
+	hold = cdc_hold_read(&row);
+	requeued = hold.due == CDC_REQUEUED;
+
+	/* Once an event without an id can be read, it has another identity. */
+	if (!cdc_bytes_equal(hold.identity, settler->receipt.identity))
+		correct_ledger(settler, hold.identity, 0, true);
+	if (settler->outcome == CDC_HELD)
+		explain(settler, &hold);
+	if (settler->outcome == CDC_HELD)
+	{
+		cdc_hold_update(&row, &hold);
+		add_waits(settler, hold.id);
+		if (requeued)
+			cdc_run_count_old_hold(run, hold.id);
+	}
+	else
+	{
+		release(settler, &hold);
+		cdc_hold_delete(&row);
+		run->counts.held -= cdc_run_has_counted(run, hold.id);
+	}
+	cdc_scan_close(&row);
+	return requeued || settler->outcome != CDC_HELD;
+}
+
+static void
+settle_event(Settler *settler)
+{
+	CdcCounts *counts = &settler->run->counts;
+
+	if (settler->receipt.origin == CDC_FROM_LOG)
+		settle_staged(settler);
+	else if (settler->receipt.origin == CDC_FROM_MERGE)
+		settle_merged(settler);
+	else if (!settle_held(settler))
+		return;
+	counts->applied += settler->outcome == CDC_APPLIED;
+	counts->stale += settler->outcome == CDC_STALE;
+	counts->duplicates += settler->outcome == CDC_DUPLICATE;
+	counts->held += settler->outcome == CDC_HELD;
+}
+
+static int64
+next_note(CdcRound *round, CdcBytes *note)
+{
+	CdcBytes seq;
+
+	return cdc_sorter_next(round->notes, &seq, note) ? (int64) cdc_get_uint64(&seq) : -1;
+}
+
+static void
+settle_events(CdcRun *run)
+{
+	CdcRound *round = run->round;
+	Settler settler = {.run = run, .corrections = cdc_sorter_create()};
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc settle", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old;
+	CdcBytes record;
+	CdcBytes note;
+	int64 noted = next_note(round, &note);
+
+	settler.staged_context = AllocSetContextCreate(CurrentMemoryContext, "cdc staged", ALLOCSET_DEFAULT_SIZES);
+	cdc_batch_begin(&settler.writer, run->reg->relid, false);
+	old = MemoryContextSwitchTo(scratch);
+	for (cdc_spool_rewind(round->events); cdc_spool_next(round->events, &record); MemoryContextReset(scratch))
+	{
+		cdc_get_event(&record, &settler.event);
+		settler.receipt = cdc_get_receipt(&record, &settler.event);
+		settler.outcome = cdc_outcome(round, settler.event.seq);
+		settler.note = noted == settler.event.seq ? cdc_get_note(&note) : (CdcNote){0};
+		settle_event(&settler);
+		if (noted == settler.event.seq)
+			noted = next_note(round, &note);
+	}
+	finish_batch(&settler);
+	MemoryContextSwitchTo(old);
+
+	if (cdc_sorter_count(settler.corrections) > 0)
+	{
+		CdcMap *ledger = cdc_map_open(CDC_LEDGER, run->reg->id, NULL);
+
+		cdc_map_apply(ledger, settler.corrections);
+		cdc_map_close(ledger);
+	}
+}
+
+/* Ends the run's part in the round. */
+void
+cdc_settle(CdcRun *run)
+{
+	CdcRound *round = run->round;
+	CdcScope scope;
+
+	cdc_scope_begin(&scope);
+	cdc_scope_pin_formats(&scope);
+	run->counts.held += round->evicted;
+	run->ties += round->ties;
+	if (round->only_merged && round->duplicates == round->count)
+		run->counts.duplicates += round->count;
+	else
+		settle_events(run);
+	cdc_scope_end(&scope);
+
+	cdc_spool_free(round->events);
+	cdc_sorter_free(round->notes);
+	run->round = NULL;
+}

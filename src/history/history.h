@@ -1,0 +1,32 @@
+/*
+ * history.h
+ *	  A target's history table: its rows as they stood from version to version.
+ *
+ * The table belongs to the target's owner and needs nothing of the extension,
+ * so it outlives both.
+ */
+#ifndef CDC_HISTORY_H
+#define CDC_HISTORY_H
+
+#include "catalog/target.h"
+#include "history/journal.h"
+
+#define CDC_VALID_FROM "valid_from"
+#define CDC_VALID_TO "valid_to"
+
+/* table.c */
+extern Oid cdc_history_create(CdcTarget *target, const char *name);
+extern Oid cdc_history_lookup(const CdcTarget *target, const char *name);
+extern void cdc_history_follow(CdcTarget *target);
+extern void cdc_history_rename_column(Oid history, const char *old_name, const char *new_name);
+extern void cdc_history_stop(CdcRegistration *reg);
+extern void cdc_history_check_version(CdcShape *shape, CdcBytes version);
+extern Datum cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes version);
+
+/* splice.c */
+extern void cdc_history_splice(CdcTarget *target, List *entries, const List *truncates);
+
+/* compact.c */
+extern void cdc_history_compact(CdcTarget *target);
+
+#endif

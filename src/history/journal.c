@@ -1,0 +1,154 @@
+/*
+ * journal.c
+ *	  The journal's entries in its map.
+ *
+ * A map key is a section byte, the event's key and its ordered stamp.  The
+ * target's truncates have a section of their own, and no key.
+ */
+#include "postgres.h"
+
+#include "history/journal.h"
+
+#define SECTION_TRUNCATES 0
+#define SECTION_EVENTS 1
+
+typedef struct Collector
+{
+	CdcBytes prefix;
+	List *entries;
+} Collector;
+
+void
+cdc_put_journal_key(StringInfo buf, const CdcEntry *entry)
+{
+	cdc_put_byte(buf, entry->key.len > 0 ? SECTION_EVENTS : SECTION_TRUNCATES);
+	cdc_put_raw(buf, entry->key);
+	cdc_put_ordered_stamp(buf, &entry->stamp);
+}
+
+void
+cdc_put_journal_value(StringInfo buf, const CdcEntry *entry)
+{
+	cdc_put_byte(buf, entry->kind);
+	cdc_put_varint(buf, entry->key.len);
+	cdc_put_stamp(buf, &entry->stamp);
+	cdc_put_bytes(buf, entry->row);
+	cdc_put_raw(buf, entry->carried);
+}
+
+/* A copy of the entry. */
+CdcEntry *
+cdc_journal_entry(CdcBytes key, CdcBytes value)
+{
+	CdcEntry *entry = palloc0(sizeof(CdcEntry));
+
+	value = cdc_bytes_copy(value);
+	entry->kind = (CdcEntryKind) cdc_get_byte(&value);
+	(void) cdc_get_byte(&key);
+	entry->key = cdc_bytes_copy(cdc_get_raw(&key, cdc_get_varint(&value)));
+	cdc_get_stamp(&value, &entry->stamp);
+	entry->row = cdc_get_bytes(&value);
+	entry->carried = value;
+	return entry;
+}
+
+/* Entries must come in order.  One that is there already has the fuller story. */
+void
+cdc_journal_write(CdcMap *journal, const CdcEntry *entry)
+{
+	StringInfoData buf = cdc_small_buffer();
+	CdcMapEntry *place;
+
+	cdc_put_journal_key(&buf, entry);
+	place = cdc_map_seek(journal, cdc_buffer_bytes(&buf));
+	if (place->value.len == 0)
+	{
+		buf.len = 0;
+		cdc_put_journal_value(&buf, entry);
+		cdc_map_set(journal, place, cdc_buffer_bytes(&buf));
+	}
+	pfree(buf.data);
+}
+
+static bool
+collect(CdcBytes key, CdcBytes value, void *arg)
+{
+	Collector *collector = arg;
+
+	if (!cdc_bytes_start_with(key, collector->prefix))
+		return false;
+	collector->entries = lappend(collector->entries, cdc_journal_entry(key, value));
+	return true;
+}
+
+/* A key's entries from a version on, in order. */
+List *
+cdc_journal_read(CdcMap *journal, CdcBytes key, CdcBytes version)
+{
+	StringInfoData from = cdc_small_buffer();
+	Collector collector = {0};
+
+	cdc_put_journal_key(&from, &(CdcEntry){.key = key, .stamp = {.version = version}});
+	collector.prefix = cdc_bytes(from.data, 1 + key.len);
+	cdc_map_visit(journal, cdc_buffer_bytes(&from), collect, &collector);
+	return collector.entries;
+}
+
+/* The map key at which the entries of keys begin. */
+CdcBytes
+cdc_journal_start(void)
+{
+	static const char section = SECTION_EVENTS;
+
+	return cdc_bytes(&section, 1);
+}
+
+/* The carried values, in no order, less those that a truncate came between. */
+CdcBytes
+cdc_entry_carried(const CdcEntry *entry, const List *truncates)
+{
+	StringInfoData row = cdc_small_buffer();
+	const CdcStamp *floor = NULL;
+	CdcBytes rest = entry->carried;
+	ListCell *cell;
+
+	foreach(cell, truncates)
+	{
+		if (cdc_stamp_below(lfirst(cell), &entry->stamp))
+			floor = lfirst(cell);
+	}
+	while (rest.len > 0)
+	{
+		CdcStamp stamp;
+		CdcBytes part;
+
+		cdc_get_stamp(&rest, &stamp);
+		part = cdc_get_bytes(&rest);
+		if (!cdc_stamp_below(&stamp, floor))
+			cdc_put_raw(&row, part);
+	}
+	return cdc_buffer_bytes(&row);
+}
+
+/* The stamps of all the target's truncates, ascending. */
+List *
+cdc_journal_truncates(const CdcRegistration *reg)
+{
+	CdcMap *journal = cdc_map_open(CDC_JOURNAL, reg->id, NULL);
+	List *stamps = NIL;
+	ListCell *cell;
+
+	foreach(cell, cdc_journal_read(journal, CDC_NO_BYTES, CDC_NO_BYTES))
+		stamps = lappend(stamps, &((CdcEntry *) lfirst(cell))->stamp);
+	cdc_map_close(journal);
+	return stamps;
+}
+
+void
+cdc_journal_add_truncate(const CdcRegistration *reg, const CdcStamp *stamp)
+{
+	CdcMap *journal = cdc_map_open(CDC_JOURNAL, reg->id, NULL);
+
+	cdc_journal_write(journal, &(CdcEntry){.kind = CDC_ENTRY_DELETE, .stamp = *stamp});
+	cdc_map_close(journal);
+}

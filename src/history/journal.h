@@ -1,0 +1,45 @@
+/*
+ * journal.h
+ *	  Every event of a target that has history, by key and stamp.
+ *
+ * History rows alone cannot take a late event: after a=1 at version 1 and again
+ * at 3, a late a=2 at 2 needs the event at 3, which opened no row.
+ */
+#ifndef CDC_JOURNAL_H
+#define CDC_JOURNAL_H
+
+#include "catalog/registry.h"
+#include "store/map.h"
+
+/* These numbers are stored. */
+typedef enum CdcEntryKind
+{
+	CDC_ENTRY_SET = 0,
+	CDC_ENTRY_REPLACE = 1, /* the row starts afresh; sums are totals */
+	CDC_ENTRY_DELETE = 2
+} CdcEntryKind;
+
+typedef struct CdcEntry
+{
+	CdcEntryKind kind;
+	CdcBytes key;
+	CdcStamp stamp;
+	CdcBytes row;	  /* storable */
+	CdcBytes carried; /* by a key change: pairs of a stamp and a row that it had set */
+
+	/* Not stored: the version at which the key last forgot everything. */
+	CdcBytes cleared;
+} CdcEntry;
+
+extern void cdc_journal_write(CdcMap *journal, const CdcEntry *entry);
+extern void cdc_put_journal_key(StringInfo buf, const CdcEntry *entry);
+extern void cdc_put_journal_value(StringInfo buf, const CdcEntry *entry);
+extern CdcEntry *cdc_journal_entry(CdcBytes key, CdcBytes value);
+extern List *cdc_journal_read(CdcMap *journal, CdcBytes key, CdcBytes version);
+extern CdcBytes cdc_journal_start(void);
+extern CdcBytes cdc_entry_carried(const CdcEntry *entry, const List *truncates);
+
+extern List *cdc_journal_truncates(const CdcRegistration *reg);
+extern void cdc_journal_add_truncate(const CdcRegistration *reg, const CdcStamp *stamp);
+
+#endif

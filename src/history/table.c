@@ -1,0 +1,290 @@
+/*
+ * table.c
+ *	  Creating the history table, and keeping its columns like the target's.
+ *
+ * valid_from has the version's own type.  Several numbers make a numeric array,
+ * and other composite versions a row type made for the purpose.  Until the type
+ * is known the column is numeric.  Everything here runs as the table's owner.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/access.h"
+#include "codec/ordered.h"
+#include "common/sql.h"
+#include "history/history.h"
+
+static char *
+type_sql(Oid type, int32 typmod)
+{
+	return format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+}
+
+static char *
+part_sql(const CdcType *part)
+{
+	return psprintf("%s%s", type_sql(part->oid, -1), part->oid == TEXTOID ? " COLLATE pg_catalog.\"C\"" : "");
+}
+
+static void
+run(const char *sql)
+{
+	cdc_sql_run(sql, NULL, NULL, NULL);
+}
+
+/* InvalidOid if the versions need a row type. */
+static Oid
+version_type(const CdcShape *shape)
+{
+	if (shape->nparts <= 1)
+		return shape->nparts == 1 ? shape->parts[0].oid : NUMERICOID;
+	for (int i = 0; i < shape->nparts; i++)
+	{
+		if (cdc_tag_kind(shape->parts[i].tag) != CDC_KIND_NUMBER)
+			return InvalidOid;
+	}
+	return NUMERICARRAYOID;
+}
+
+static char *
+create_row_type(const CdcShape *shape, Oid history)
+{
+	Oid schema = get_rel_namespace(history);
+	char *name = quote_qualified_identifier(get_namespace_name(schema),
+											ChooseRelationName(get_rel_name(history), NULL, "version", schema, false));
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (int i = 0; i < shape->nparts; i++)
+		appendStringInfo(&sql, ", part%d %s", i + 1, part_sql(&shape->parts[i]));
+	run(psprintf("CREATE TYPE %s AS (%s)", name, sql.data + 2));
+	return name;
+}
+
+/* The text of a version, or of the least one, in the history's type. */
+static char *
+version_text(CdcShape *shape, CdcBytes version)
+{
+	char *text;
+
+	if (shape->nparts == 0)
+		return "-Infinity";
+	text = cdc_given_version_text(cdc_version_given(shape, version.len > 0 ? version : cdc_version_least(shape)));
+	if (version_type(shape) == NUMERICARRAYOID)
+	{
+		text[0] = '{';
+		text[strlen(text) - 1] = '}';
+	}
+	return text;
+}
+
+/* No version becomes the least one.  "type" is that of valid_from. */
+Datum
+cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes version)
+{
+	CdcBytes given;
+	bool isnull;
+
+	if (shape->nparts != 1 || version.len == 0)
+		return cdc_type_parse(type, version_text(shape, version));
+	given = cdc_version_given(shape, version);
+	return cdc_value_convert(type, cdc_get_bytes(&given), &isnull);
+}
+
+/* Raises an error for a version that valid_from cannot hold exactly. */
+void
+cdc_history_check_version(CdcShape *shape, CdcBytes version)
+{
+	CdcBytes given = CDC_NO_BYTES;
+
+	for (int i = 0; i < shape->nparts && given.len == 0; i++)
+	{
+		if (shape->parts[i].tag == CDC_TAG_INT || shape->parts[i].tag == CDC_TAG_DATE)
+			given = cdc_version_given(shape, version);
+	}
+	for (int i = 0; given.len > 0; i++)
+	{
+		CdcBytes part = cdc_get_bytes(&given);
+		bool isnull;
+
+		if (shape->parts[i].tag == CDC_TAG_INT && version_type(shape) != NUMERICARRAYOID)
+			(void) cdc_value_convert(&shape->parts[i], part, &isnull);
+		else if (shape->parts[i].tag == CDC_TAG_DATE && cdc_value_tag(part) != CDC_TAG_DATE)
+			ereport(ERROR,
+					(errcode(ERRCODE_DATATYPE_MISMATCH),
+					 errmsg("version %s is not a date, as those in the history are", cdc_value_text(part))));
+	}
+}
+
+/* Before the first event, any rows are those that the target began with. */
+static void
+follow_version_type(CdcShape *shape, Oid history, StringInfo actions)
+{
+	Oid wanted = version_type(shape);
+	Oid type = get_atttype(history, get_attnum(history, CDC_VALID_FROM));
+	char *sql;
+
+	if (shape->nparts == 0 || (OidIsValid(wanted) ? type == wanted : type_is_rowtype(type)))
+		return;
+	if (!OidIsValid(wanted))
+		sql = create_row_type(shape, history);
+	else
+		sql = shape->nparts == 1 ? part_sql(&shape->parts[0]) : type_sql(wanted, -1);
+	appendStringInfo(actions, ", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO " TYPE %s USING NULL",
+					 sql, quote_literal_cstr(version_text(shape, CDC_NO_BYTES)), sql);
+}
+
+static void
+follow_column(Form_pg_attribute column, Relation history, StringInfo actions)
+{
+	const char *name = quote_identifier(NameStr(column->attname));
+	AttrNumber attnum = get_attnum(RelationGetRelid(history), NameStr(column->attname));
+	Form_pg_attribute copy = attnum > 0 ? TupleDescAttr(RelationGetDescr(history), attnum - 1) : NULL;
+	char *type;
+
+	if (strcmp(name, CDC_VALID_FROM) == 0 || strcmp(name, CDC_VALID_TO) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_COLUMN),
+				 errmsg("a target with history cannot have a column named \"%s\"", name),
+				 errhint("Rename the column.")));
+	if (copy != NULL && copy->attnotnull)
+		appendStringInfo(actions, ", ALTER %s DROP NOT NULL", name);
+	if (copy != NULL && copy->atttypid == column->atttypid && copy->atttypmod == column->atttypmod)
+		return;
+	type = type_sql(column->atttypid, column->atttypmod);
+	if (copy == NULL)
+		appendStringInfo(actions, ", ADD %s %s", name, type);
+	else if (copy->attgenerated)
+		appendStringInfo(actions, ", ALTER %s TYPE %s", name, type);
+	else
+		appendStringInfo(actions, ", ALTER %s TYPE %s USING %s::%s", name, type, name, type);
+}
+
+/* Adds and retypes columns.  Those that the target has lost stay. */
+void
+cdc_history_follow(CdcTarget *target)
+{
+	Oid relid = target->reg->history;
+	Relation history = table_open(relid, RowExclusiveLock);
+	TupleDesc desc = RelationGetDescr(target->rel);
+	StringInfoData actions;
+	CdcScope scope;
+
+	if (get_attnum(relid, CDC_VALID_FROM) <= 0 || get_attnum(relid, CDC_VALID_TO) <= 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("history table \"%s\" lacks " CDC_VALID_FROM " or " CDC_VALID_TO, RelationGetRelationName(history)),
+				 errhint("Restore the columns, or stop keeping history with cdc.register(..., history => '').")));
+	initStringInfo(&actions);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			follow_column(TupleDescAttr(desc, i), history, &actions);
+	}
+	table_close(history, NoLock);
+
+	cdc_target_become_owner(target, &scope);
+	cdc_scope_pin_formats(&scope);
+	follow_version_type(target->reg->shape, relid, &actions);
+	if (actions.len > 0)
+		run(psprintf("ALTER TABLE %s %s", cdc_sql_relation(relid), actions.data + 2));
+	cdc_scope_end(&scope);
+}
+
+/* An unqualified name is in the target's schema. */
+static RangeVar *
+history_name(const CdcTarget *target, const char *name)
+{
+	RangeVar *relation = makeRangeVarFromNameList(stringToQualifiedNameList(name, NULL));
+
+	if (relation->schemaname == NULL)
+		relation->schemaname = get_namespace_name(RelationGetNamespace(target->rel));
+	return relation;
+}
+
+Oid
+cdc_history_lookup(const CdcTarget *target, const char *name)
+{
+	return RangeVarGetRelid(history_name(target, name), NoLock, true);
+}
+
+/* An empty history table of the same owner can be used again. */
+static void
+check_reusable(const CdcTarget *target, Oid relid)
+{
+	if (get_rel_relkind(relid) != RELKIND_RELATION || get_attnum(relid, CDC_VALID_FROM) <= 0 ||
+		cdc_relation_owner(relid) != target->rel->rd_rel->relowner || OidIsValid(cdc_history_owner(relid)) ||
+		cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(relid)), NULL, NULL, NULL) > 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_TABLE),
+				 errmsg("relation \"%s\" already exists", get_rel_name(relid)),
+				 errhint("Choose another name for the history, or drop or rename that relation.")));
+}
+
+Oid
+cdc_history_create(CdcTarget *target, const char *name)
+{
+	RangeVar *relation = history_name(target, name);
+	char *table = quote_qualified_identifier(relation->schemaname, relation->relname);
+	Oid relid = cdc_history_lookup(target, name);
+	StringInfoData key;
+	CdcScope scope;
+
+	initStringInfo(&key);
+	for (int i = 0; i < target->nkeys; i++)
+		appendStringInfo(&key, "%s, ", quote_identifier(target->columns[target->keys[i]].name));
+
+	cdc_target_become_owner(target, &scope);
+	if (OidIsValid(relid))
+		check_reusable(target, relid);
+	else
+		run(psprintf("CREATE TABLE %s (LIKE %s INCLUDING GENERATED, " CDC_VALID_FROM " pg_catalog.numeric NOT NULL, " CDC_VALID_TO " pg_catalog.numeric, "
+					 "UNIQUE NULLS NOT DISTINCT (%s" CDC_VALID_FROM "))",
+					 table, cdc_sql_relation(target->reg->relid), key.data));
+	cdc_scope_end(&scope);
+
+	relid = cdc_history_lookup(target, name);
+	if (get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				 errmsg("a history table cannot be temporary"),
+				 errhint("Name a table in an ordinary schema.")));
+	return relid;
+}
+
+static void
+rename_column(Oid history, const char *old_name, const char *new_name)
+{
+	run(psprintf("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history), quote_identifier(old_name),
+				 quote_identifier(new_name)));
+}
+
+/* A column left from one that the target dropped makes way. */
+void
+cdc_history_rename_column(Oid history, const char *old_name, const char *new_name)
+{
+	AttrNumber taken = get_attnum(history, new_name);
+
+	if (get_attnum(history, old_name) <= 0)
+		return;
+	if (taken > 0 && strcmp(new_name, CDC_VALID_FROM) != 0 && strcmp(new_name, CDC_VALID_TO) != 0)
+		rename_column(history, new_name, makeObjectName(new_name, NULL, psprintf("old%d", taken)));
+	rename_column(history, old_name, new_name);
+}
+
+/* The table stays as it is. */
+void
+cdc_history_stop(CdcRegistration *reg)
+{
+	cdc_map_clear(CDC_JOURNAL, reg->id);
+	reg->history = InvalidOid;
+	reg->history_ignore = NIL;
+	reg->changed = true;
+}

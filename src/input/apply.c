@@ -1,0 +1,137 @@
+/*
+ * apply.c
+ *	  cdc.apply(): staged events, of one target or of all that we may write.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+
+#include "catalog/enroll.h"
+#include "common/arguments.h"
+#include "engine/engine.h"
+#include "input/report.h"
+#include "store/orphan.h"
+
+PG_FUNCTION_INFO_V1(cdc_apply);
+
+typedef struct Call
+{
+	ReturnSetInfo *result;
+	Oid only;	/* the target asked for, if one was */
+	int64 room; /* for more events */
+	int64 max_held;
+	int64 held;
+} Call;
+
+static void
+put_counts(Call *call, Oid target, CdcCounts counts)
+{
+	Datum values[CDC_COUNTS_NATTS];
+	bool nulls[CDC_COUNTS_NATTS] = {0};
+
+	if (cdc_counts_row(target, counts, values) > 0 || target == call->only)
+		tuplestore_putvalues(call->result->setResult, call->result->setDesc, values, nulls);
+}
+
+/* Applies those of "targets" that the session has, and takes them off the list. */
+static List *
+apply_session(Call *call, CdcSession *session, List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, session->runs)
+	{
+		CdcRun *run = lfirst(cell);
+
+		if (!list_member_oid(targets, run->reg->relid))
+			continue;
+		call->room -= cdc_take_pending(run, call->room);
+		targets = list_delete_oid(targets, run->reg->relid);
+	}
+	cdc_engine_run(session);
+	cdc_report(session, call->max_held, &call->held);
+	foreach(cell, session->runs)
+		put_counts(call, ((CdcRun *) lfirst(cell))->reg->relid, ((CdcRun *) lfirst(cell))->counts);
+	cdc_session_end(session);
+	return targets;
+}
+
+/* The targets that have work and that we may apply, locked along with their relatives. */
+static List *
+lock_targets_with_work(void)
+{
+	List *targets = NIL;
+	List *related = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_unique_oid(cdc_log_pending_targets(NULL), cdc_holds_due_targets()))
+	{
+		Oid target = lfirst_oid(cell);
+
+		/* Its producer committed after the table was dropped. */
+		if (!OidIsValid(cdc_relation_owner(target)) && cdc_lock_target(target, false))
+			cdc_orphan_events(target, psprintf("\"table %u\"", target), InvalidOid);
+		else if (cdc_has_right(target, cdc_is_registered(target) ? CDC_WRITE : CDC_OWN))
+			targets = lappend_oid(targets, target);
+	}
+	foreach(cell, targets)
+	{
+		if (!list_member_oid(related, lfirst_oid(cell)))
+			related = list_concat_unique_oid(related, cdc_related_targets(lfirst_oid(cell), targets));
+	}
+
+	/* All at once and in order, so that two such calls cannot deadlock. */
+	cdc_lock_targets(related);
+	return targets;
+}
+
+/* Some may have been dropped or unregistered while we waited. */
+static List *
+enroll_targets(List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		Oid target = lfirst_oid(cell);
+
+		if (!OidIsValid(cdc_relation_owner(target)))
+			targets = foreach_delete_current(targets, cell);
+		else if (cdc_is_registered(target))
+			continue;
+		else if (cdc_log_has_pending(target))
+			cdc_enroll_with_defaults(target);
+		else
+			targets = foreach_delete_current(targets, cell);
+	}
+	return targets;
+}
+
+Datum
+cdc_apply(PG_FUNCTION_ARGS)
+{
+	Call call = {(ReturnSetInfo *) fcinfo->resultinfo, PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0),
+				 cdc_limit_argument(fcinfo, 1, "max_events"), cdc_limit_argument(fcinfo, 2, "max_held")};
+	List *targets;
+
+	InitMaterializedSRF(fcinfo, 0);
+	cdc_check_not_read_only();
+	if (PG_ARGISNULL(0))
+		targets = enroll_targets(lock_targets_with_work());
+	else
+	{
+		cdc_check_right(call.only, CDC_WRITE);
+
+		/* Its first events may just not have been committed yet. */
+		if (!cdc_is_registered(call.only) && !cdc_log_has_pending(call.only))
+		{
+			cdc_check_first_use(call.only);
+			put_counts(&call, call.only, (CdcCounts){0});
+			return (Datum) 0;
+		}
+		targets = list_make1_oid(call.only);
+	}
+	while (targets != NIL)
+		targets = apply_session(&call, cdc_session_begin(linitial_oid(targets), true)->session, targets);
+	return (Datum) 0;
+}

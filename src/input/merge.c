@@ -1,0 +1,237 @@
+/*
+ * merge.c
+ *	  cdc.merge(): typed rows from any relation, applied at once.
+ *
+ * The source is read as the caller, with the caller's settings.  Its values are
+ * only encoded here; anything that runs the target's code is left to the intake.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/memutils.h"
+#include "utils/uuid.h"
+
+#include "common/arguments.h"
+#include "common/sql.h"
+#include "engine/engine.h"
+#include "input/report.h"
+#include "input/source.h"
+
+PG_FUNCTION_INFO_V1(cdc_merge);
+
+typedef struct Reader
+{
+	CdcRun *run;
+	CdcSource source;
+	StringInfoData buf; /* the row in hand */
+
+	/* Rows that will make one batch. */
+	MemoryContext block;
+	CdcInput *inputs;
+	int count;
+	int capacity;
+	Size size;
+} Reader;
+
+static void
+submit_block(Reader *reader)
+{
+	MemoryContext old = MemoryContextSwitchTo(reader->block);
+	int64 batch = cdc_next_batch_number();
+
+	for (int i = 0; i < reader->count; i++)
+	{
+		reader->inputs[i].batch = batch;
+		reader->inputs[i].number = batch + i;
+	}
+	cdc_intake(reader->run, reader->inputs, reader->count);
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(reader->block);
+	reader->count = 0;
+	reader->size = 0;
+}
+
+static void
+put_field(StringInfo buf, TupleTableSlot *row, CdcField *field)
+{
+	cdc_put_value(buf, &field->type, row->tts_values[field->place], row->tts_isnull[field->place]);
+}
+
+/* Empty for null. */
+static CdcBytes
+field_text(TupleTableSlot *row, CdcField *field)
+{
+	StringInfoData value;
+
+	if (row->tts_isnull[field->place])
+		return CDC_NO_BYTES;
+	if (field->type.tag == CDC_TAG_TEXT && !field->type.by_text)
+		return cdc_datum_bytes(row->tts_values[field->place]);
+	value = cdc_small_buffer();
+	if (field->type.base == CHAROID && isalpha((unsigned char) DatumGetChar(row->tts_values[field->place])))
+	{
+		cdc_put_byte(&value, DatumGetChar(row->tts_values[field->place]));
+		return cdc_buffer_bytes(&value);
+	}
+	put_field(&value, row, field);
+	return cdc_string_bytes(cdc_value_text(cdc_only_value(&value)));
+}
+
+/* An id is its text, so that cdc.stage can name the same event.  Several make a record. */
+static void
+put_id(StringInfo buf, TupleTableSlot *row, List *fields)
+{
+	CdcField *first = linitial(fields);
+	StringInfoData parts;
+	ListCell *cell;
+
+	if (list_length(fields) == 1 && first->type.tag == CDC_TAG_UUID && !row->tts_isnull[first->place])
+	{
+		cdc_put_byte(buf, CDC_ID_UUID);
+		cdc_put_raw(buf, cdc_bytes(DatumGetPointer(row->tts_values[first->place]), UUID_LEN));
+	}
+	else if (list_length(fields) == 1)
+		cdc_put_id(buf, field_text(row, first));
+	else
+	{
+		parts = cdc_small_buffer();
+		foreach(cell, fields)
+			put_field(&parts, row, lfirst(cell));
+		if (!cdc_version_is_absent(cdc_buffer_bytes(&parts)))
+			cdc_put_id(buf, cdc_string_bytes(cdc_given_version_text(cdc_buffer_bytes(&parts))));
+	}
+}
+
+/* Returns the op that the "deleted" column stands for, or its text if that is unclear. */
+static CdcBytes
+op_of_deleted(TupleTableSlot *row, CdcField *field)
+{
+	bool deleted = !row->tts_isnull[field->place];
+
+	if (deleted && field->type.tag == CDC_TAG_BOOL)
+		deleted = DatumGetBool(row->tts_values[field->place]);
+	else if (deleted && (field->type.tag == CDC_TAG_INT || field->type.tag == CDC_TAG_TEXT))
+	{
+		CdcBytes text = cdc_bytes_trim(field_text(row, field));
+
+		/* Landing tables often keep the time of deletion as text. */
+		if (text.len == 0)
+			deleted = false;
+		else if (!cdc_looks_like_time(cdc_bytes_string(text)) && !parse_bool(cdc_bytes_string(text), &deleted))
+			return cdc_string_bytes(psprintf("deleted = %s", cdc_bytes_string(text)));
+	}
+	return deleted ? cdc_bytes("d", 1) : CDC_NO_BYTES;
+}
+
+static CdcBytes
+op_text(TupleTableSlot *row, const CdcSource *source)
+{
+	CdcBytes op = source->deleted ? op_of_deleted(row, source->deleted) : CDC_NO_BYTES;
+
+	if (op.len == 0 && source->op != NULL)
+		op = field_text(row, source->op);
+	if (op.len == 0 && (source->op == NULL || source->deleted != NULL))
+		op = cdc_bytes("u", 1);
+	return op;
+}
+
+static void
+read_row(TupleTableSlot *row, void *arg)
+{
+	Reader *reader = arg;
+	StringInfo buf = &reader->buf;
+	CdcBytes op = op_text(row, &reader->source);
+	CdcInput input = {CDC_FROM_MERGE, {.op = cdc_op_parse(op)}};
+	int id_end;
+	int version_end;
+	int row_end;
+	ListCell *cell;
+	CdcScope scope;
+	char *copy;
+
+	if (reader->source.has_text)
+	{
+		cdc_scope_begin(&scope);
+		cdc_scope_pin_formats(&scope);
+	}
+	buf->len = 0;
+	if (reader->source.event_id != NIL)
+		put_id(buf, row, reader->source.event_id);
+	id_end = buf->len;
+	foreach(cell, reader->source.version)
+	{
+		CdcField *field = lfirst(cell);
+
+		cdc_put_given_version(buf, &field->type, row->tts_values[field->place], row->tts_isnull[field->place]);
+	}
+	version_end = buf->len;
+	foreach(cell, input.event.op != CDC_OP_TRUNCATE ? reader->source.data : NIL)
+	{
+		cdc_put_varint(buf, ((CdcField *) lfirst(cell))->column);
+		put_field(buf, row, lfirst(cell));
+	}
+	row_end = buf->len;
+	if (input.event.op == CDC_OP_UNKNOWN)
+		cdc_put_raw(buf, op);
+	if (reader->source.has_text)
+		cdc_scope_end(&scope);
+
+	copy = memcpy(MemoryContextAlloc(reader->block, buf->len), buf->data, buf->len);
+	input.event.id = cdc_bytes(copy, id_end);
+	input.event.version = cdc_bytes(copy + id_end, version_end - id_end);
+	input.row = cdc_bytes(copy + version_end, row_end - version_end);
+	input.event.op_text = cdc_bytes(copy + row_end, buf->len - row_end);
+	if (reader->count == reader->capacity)
+	{
+		reader->capacity *= 10;
+		reader->inputs = repalloc(reader->inputs, sizeof(CdcInput) * reader->capacity);
+	}
+	reader->inputs[reader->count++] = input;
+	reader->size += buf->len;
+	if (reader->count == CDC_BATCH_EVENTS || reader->size >= CDC_BATCH_SIZE)
+		submit_block(reader);
+}
+
+static void
+read_source(CdcRun *run, const CdcMergeOptions *options)
+{
+	Reader reader = {run, cdc_source_describe(run, options), .capacity = 10};
+
+	initStringInfo(&reader.buf);
+	reader.block = AllocSetContextCreate(CurrentMemoryContext, "cdc merge", ALLOCSET_DEFAULT_SIZES);
+	reader.inputs = palloc(sizeof(CdcInput) * reader.capacity);
+	run->keep_data = options->consume;
+	cdc_sql_run(reader.source.query, NULL, read_row, &reader);
+	if (reader.count > 0)
+		submit_block(&reader);
+}
+
+Datum
+cdc_merge(PG_FUNCTION_ARGS)
+{
+	Oid target = cdc_relation_argument(fcinfo, 0, "target");
+	CdcMergeOptions options = {cdc_relation_argument(fcinfo, 1, "source"), cdc_text_argument(fcinfo, 2),
+							   cdc_text_argument(fcinfo, 3), cdc_text_argument(fcinfo, 4),
+							   cdc_text_argument(fcinfo, 5), cdc_text_argument(fcinfo, 6),
+							   cdc_text_argument(fcinfo, 7), !PG_ARGISNULL(8) && PG_GETARG_BOOL(8)};
+	int64 max_held = cdc_limit_argument(fcinfo, 9, "max_held");
+	int64 held = 0;
+	Datum values[CDC_COUNTS_NATTS];
+	bool nulls[CDC_COUNTS_NATTS] = {0};
+	TupleDesc desc;
+	CdcRun *run;
+
+	cdc_check_right(target, CDC_WRITE);
+	run = cdc_session_begin(target, true);
+	cdc_run_open(run);
+	read_source(run, &options);
+	cdc_engine_run(run->session);
+	cdc_report(run->session, max_held, &held);
+	(void) cdc_counts_row(target, run->counts, values);
+	cdc_session_end(run->session);
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
+}

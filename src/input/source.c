@@ -1,0 +1,218 @@
+/*
+ * source.c
+ *	  Matching a source's columns with cdc.merge's arguments and with the target.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "codec/ordered.h"
+#include "common/sql.h"
+#include "engine/drift.h"
+#include "input/source.h"
+
+typedef struct Matcher
+{
+	CdcRun *run;
+	Relation rel;
+	CdcSource source;
+	CdcField **fields; /* by attribute, once selected */
+	int nfields;
+	StringInfoData select;
+	Bitmapset *spoken_for; /* attributes that an argument names */
+} Matcher;
+
+static CdcField *
+select_field(Matcher *matcher, Form_pg_attribute attribute)
+{
+	CdcField **field = &matcher->fields[attribute->attnum - 1];
+
+	if (*field == NULL)
+	{
+		*field = palloc(sizeof(CdcField));
+		(*field)->place = matcher->nfields++;
+		cdc_type_init(&(*field)->type, attribute->atttypid, attribute->atttypmod);
+		appendStringInfo(&matcher->select, ", %s", quote_identifier(NameStr(attribute->attname)));
+	}
+	return *field;
+}
+
+static Form_pg_attribute
+find_attribute(Matcher *matcher, const char *name, const char *argument)
+{
+	AttrNumber attnum = get_attnum(RelationGetRelid(matcher->rel), name);
+
+	if (attnum <= 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("source \"%s\" has no column \"%s\"", RelationGetRelationName(matcher->rel), name),
+				 errhint("Correct the argument %s. Put double quotes around a name with capitals.", argument)));
+	matcher->spoken_for = bms_add_member(matcher->spoken_for, attnum);
+	return TupleDescAttr(RelationGetDescr(matcher->rel), attnum - 1);
+}
+
+static List *
+select_fields(Matcher *matcher, const char *names, const char *argument)
+{
+	List *fields = NIL;
+	ListCell *cell;
+
+	foreach(cell, cdc_sql_names(names, argument))
+		fields = lappend(fields, select_field(matcher, find_attribute(matcher, lfirst(cell), argument)));
+	return fields;
+}
+
+static CdcField *
+select_one_field(Matcher *matcher, const char *name, const char *argument)
+{
+	char *column = cdc_sql_name(name, argument);
+
+	return column ? select_field(matcher, find_attribute(matcher, column, argument)) : NULL;
+}
+
+/* Returns the target's column for the attribute, or -1 to leave it out. */
+static int
+match_attribute(Matcher *matcher, Form_pg_attribute attribute)
+{
+	CdcRun *run = matcher->run;
+	const char *name = NameStr(attribute->attname);
+	int number = cdc_target_find_column(run->target, cdc_string_bytes(name));
+
+	if (number >= 0 && run->target->columns[number].attnum != 0)
+		return cdc_column_is_settable(&run->target->columns[number]) ? number : -1;
+	if (bms_is_member(attribute->attnum, matcher->spoken_for) || run->reg->unknown_columns == CDC_UNKNOWN_IGNORE)
+		return -1;
+	if (run->reg->unknown_columns == CDC_UNKNOWN_ADD && cdc_drift_add_column(run, name, attribute->atttypid, attribute->atttypmod))
+		return cdc_target_find_column(run->target, cdc_string_bytes(name));
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("source column \"%s\" is not in table \"%s\"", name, cdc_target_name(run->target)),
+			 run->reg->unknown_columns == CDC_UNKNOWN_ADD ?
+				 errhint("It could not be added: see cdc_apply.max_added_columns, or list it in ignore_columns.") :
+				 errhint("Add it to the table, list it in ignore_columns, or set unknown_columns with cdc.register().")));
+}
+
+static int
+compare_fields(const ListCell *a, const ListCell *b)
+{
+	return ((CdcField *) lfirst(a))->column - ((CdcField *) lfirst(b))->column;
+}
+
+/* Whether every value of one type is a value of the other, in the same form. */
+static bool
+fits(const CdcType *source, const CdcType *target)
+{
+	if (target->oid != target->base && source->oid != target->oid)
+		return false;
+	if (source->base == target->base)
+		return target->typmod < 0 || target->typmod == source->typmod;
+	return source->tag == target->tag && !target->by_text && target->typmod < 0 &&
+		   (source->tag == CDC_TAG_TEXT || source->len < target->len);
+}
+
+static void
+select_data(Matcher *matcher, const Bitmapset *ignored)
+{
+	TupleDesc desc = RelationGetDescr(matcher->rel);
+	CdcRun *run = matcher->run;
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		int number = attribute->attisdropped || bms_is_member(i + 1, ignored) ? -1 : match_attribute(matcher, attribute);
+		CdcField *field;
+
+		if (number < 0)
+			continue;
+		if (bms_is_member(number, columns))
+			ereport(ERROR,
+					(errcode(ERRCODE_AMBIGUOUS_COLUMN),
+					 errmsg("more than one source column stands for column \"%s\"", run->target->columns[number].name),
+					 errhint("List all but one of them in ignore_columns.")));
+		columns = bms_add_member(columns, number);
+		field = select_field(matcher, attribute);
+		field->column = number;
+		matcher->source.data = lappend(matcher->source.data, field);
+		matcher->source.has_text |= field->type.by_text;
+		if (!fits(&field->type, &run->target->columns[number].type) || run->target->columns[number].is_sum)
+			run->unchecked = bms_add_member(run->unchecked, number);
+	}
+	list_sort(matcher->source.data, compare_fields);
+
+	for (int i = 0; i < run->target->nkeys; i++)
+	{
+		if (!bms_is_member(run->target->keys[i], columns))
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_COLUMN),
+					 errmsg("source \"%s\" lacks key column \"%s\"", RelationGetRelationName(matcher->rel),
+							run->target->columns[run->target->keys[i]].name),
+					 errhint("Merge from a view that has every column of the key, under the same name.")));
+	}
+}
+
+static void
+check_types(Matcher *matcher)
+{
+	CdcSource *source = &matcher->source;
+	ListCell *cell;
+
+	foreach(cell, source->version)
+	{
+		const CdcType *type = &((CdcField *) lfirst(cell))->type;
+
+		if (!type_is_rowtype(type->base))
+			cdc_check_version_type(type);
+	}
+	foreach(cell, source->event_id)
+	{
+		const CdcType *type = &((CdcField *) lfirst(cell))->type;
+
+		source->has_text |= type->by_text || (type->tag != CDC_TAG_TEXT && type->tag != CDC_TAG_UUID && type->tag != CDC_TAG_INT);
+	}
+	if (source->deleted != NULL && source->deleted->type.tag != CDC_TAG_BOOL && source->deleted->type.tag != CDC_TAG_INT &&
+		source->deleted->type.tag != CDC_TAG_TEXT && cdc_tag_kind(source->deleted->type.tag) != CDC_KIND_TIME)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("a column of type %s cannot say whether a row is deleted", format_type_be(source->deleted->type.oid)),
+				 errhint("Use a boolean or a timestamp.")));
+}
+
+/* May add columns to the target. */
+CdcSource
+cdc_source_describe(CdcRun *run, const CdcMergeOptions *options)
+{
+	Matcher matcher = {run, relation_open(options->source, AccessShareLock)};
+	const char *name = cdc_sql_relation(options->source);
+	const char *where = cdc_sql_where(options->filter);
+	Bitmapset *ignored;
+	ListCell *cell;
+
+	if (options->source == run->reg->relid)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("a table cannot be merged into itself"),
+				 errhint("The target comes first, then the source.")));
+	matcher.fields = palloc0(sizeof(CdcField *) * (RelationGetNumberOfAttributes(matcher.rel) + 1));
+	initStringInfo(&matcher.select);
+
+	foreach(cell, cdc_sql_names(options->ignore_columns, "ignore_columns"))
+		(void) find_attribute(&matcher, lfirst(cell), "ignore_columns");
+	ignored = bms_copy(matcher.spoken_for);
+	matcher.source.version = select_fields(&matcher, options->version, "version");
+	matcher.source.event_id = select_fields(&matcher, options->event_id, "event_id");
+	matcher.source.op = select_one_field(&matcher, options->op, "op");
+	matcher.source.deleted = select_one_field(&matcher, options->deleted, "deleted");
+	check_types(&matcher);
+	select_data(&matcher, ignored);
+	relation_close(matcher.rel, NoLock);
+
+	if (options->consume)
+		matcher.source.query = psprintf("DELETE FROM %s %s RETURNING %s", name, where, matcher.select.data + 2);
+	else
+		matcher.source.query = psprintf("SELECT %s FROM %s %s", matcher.select.data + 2, name, where);
+	return matcher.source;
+}

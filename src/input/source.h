@@ -1,0 +1,45 @@
+/*
+ * source.h
+ *	  What the columns of cdc.merge's source mean, and the query that reads them.
+ */
+#ifndef CDC_SOURCE_H
+#define CDC_SOURCE_H
+
+#include "engine/session.h"
+
+/* The arguments of cdc.merge. */
+typedef struct CdcMergeOptions
+{
+	Oid source;
+	const char *version;
+	const char *event_id;
+	const char *op;
+	const char *deleted;
+	const char *ignore_columns;
+	const char *filter;
+	bool consume;
+} CdcMergeOptions;
+
+/* A column of the query. */
+typedef struct CdcField
+{
+	int place;
+	CdcType type;
+	int column; /* of the target, for data */
+} CdcField;
+
+/* Lists hold CdcFields. */
+typedef struct CdcSource
+{
+	char *query;
+	List *version;
+	List *event_id;
+	CdcField *op;
+	CdcField *deleted;
+	List *data;	   /* in the target's column order */
+	bool has_text; /* some value must be written as text */
+} CdcSource;
+
+extern CdcSource cdc_source_describe(CdcRun *run, const CdcMergeOptions *options);
+
+#endif

@@ -1,0 +1,132 @@
+/*
+ * stager.c
+ *	  Batching staged events by target.
+ *
+ * Staging to a table for the first time does not have to register it: two first
+ * producers would wait for each other.  The pending batch is enough to make it
+ * count as a target, and the first apply does the rest.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+
+#include "catalog/access.h"
+#include "catalog/enroll.h"
+#include "input/stager.h"
+
+typedef struct Lane
+{
+	Oid target;
+	bool registered;
+	CdcBatchWriter writer;
+} Lane;
+
+struct CdcStager
+{
+	MemoryContext context;
+	List *lanes;
+	Lane *last;
+	Size size; /* of what has been added since all lanes were last written */
+};
+
+/* "version" is as given; the others are text. */
+CdcDelivery
+cdc_delivery(CdcBytes id, CdcBytes version, CdcBytes op, Jsonb *data, Jsonb *old_key)
+{
+	CdcDelivery event = {.op = cdc_op_parse(op), .version = version, .data = data, .old_key = old_key};
+	StringInfoData packed = cdc_small_buffer();
+
+	cdc_put_id(&packed, id);
+	event.id = cdc_buffer_bytes(&packed);
+	if (event.op == CDC_OP_UNKNOWN)
+		event.op_text = op;
+	return event;
+}
+
+CdcStager *
+cdc_stager_create(void)
+{
+	CdcStager *stager = palloc0(sizeof(CdcStager));
+
+	cdc_check_not_read_only();
+	stager->context = CurrentMemoryContext;
+	return stager;
+}
+
+static Lane *
+lane_for(CdcStager *stager, Oid target)
+{
+	MemoryContext old;
+	ListCell *cell;
+	Lane *lane;
+
+	foreach(cell, stager->lanes)
+	{
+		if (((Lane *) lfirst(cell))->target == target)
+			return lfirst(cell);
+	}
+	cdc_check_right(target, CDC_WRITE);
+	lane = MemoryContextAlloc(stager->context, sizeof(Lane));
+	lane->target = target;
+	lane->registered = cdc_is_registered(target);
+	if (!lane->registered)
+		cdc_check_first_use(target);
+
+	old = MemoryContextSwitchTo(stager->context);
+	cdc_batch_begin(&lane->writer, target, true);
+	stager->lanes = lappend(stager->lanes, lane);
+	MemoryContextSwitchTo(old);
+	return lane;
+}
+
+static void
+write_lanes(CdcStager *stager)
+{
+	ListCell *cell;
+
+	foreach(cell, stager->lanes)
+		cdc_batch_insert(&((Lane *) lfirst(cell))->writer);
+	stager->size = 0;
+}
+
+void
+cdc_stager_add(CdcStager *stager, Oid target, const CdcDelivery *event)
+{
+	if (stager->last == NULL || stager->last->target != target)
+		stager->last = lane_for(stager, target);
+	cdc_batch_add(&stager->last->writer, &(CdcLogged){.status = CDC_PENDING, .event = *event});
+	if (cdc_batch_is_full(&stager->last->writer))
+		cdc_batch_insert(&stager->last->writer);
+
+	stager->size += event->data ? VARSIZE(event->data) : 0;
+	if (list_length(stager->lanes) > 1 && stager->size > (Size) work_mem * 1024)
+		write_lanes(stager);
+}
+
+/* Registers the table now if that neither waits nor keeps others waiting for long. */
+static void
+try_to_enroll(Oid target)
+{
+	if (!IsTransactionBlock() && cdc_lock_target(target, false) &&
+		ConditionalLockRelationOid(target, ShareRowExclusiveLock) && !cdc_is_registered(target))
+		cdc_enroll_with_defaults(target);
+}
+
+void
+cdc_stager_finish(CdcStager *stager)
+{
+	ListCell *cell;
+
+	write_lanes(stager);
+	foreach(cell, stager->lanes)
+	{
+		Lane *lane = lfirst(cell);
+
+		cdc_batch_end(&lane->writer);
+		if (!lane->registered)
+			try_to_enroll(lane->target);
+	}
+}

@@ -1,0 +1,141 @@
+\echo Use "CREATE EXTENSION cdc_apply" to load this file. \quit
+
+-- Internal tables.  Nobody is granted anything on them: the library reads and
+-- writes them directly, by column position, and the views decide who sees what.
+-- docs/architecture.md describes the binary formats.
+
+CREATE SEQUENCE registry_id AS integer;
+CREATE TABLE registry (
+    target           regclass PRIMARY KEY,
+    id               integer NOT NULL,
+    key              text[] NOT NULL,
+    version_type     regtype[] NOT NULL,
+    version_declared boolean NOT NULL,
+    version_column   text,
+    soft_delete      text,
+    history          regclass,
+    history_ignore   text[] NOT NULL,
+    sum_columns      text[] NOT NULL,
+    ignore_nulls     boolean NOT NULL,
+    unversioned      text NOT NULL,
+    unknown_columns  text NOT NULL,
+    source_table     text,
+    retention        interval NOT NULL,
+    apply_every      interval NOT NULL,
+    key_kinds        text NOT NULL,
+    columns          text[] NOT NULL,
+    first_columns    integer NOT NULL,
+    added_columns    integer NOT NULL,
+    inferred_columns text[] NOT NULL,
+    marks            bytea NOT NULL,
+    applied          bigint NOT NULL,
+    stale            bigint NOT NULL,
+    duplicates       bigint NOT NULL,
+    ties             bigint NOT NULL,
+    last_apply_at    timestamptz,
+    owner            regrole NOT NULL   -- as last seen, for when the table is gone
+) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);
+COMMENT ON SEQUENCE registry_id IS 'internal: numbers targets';
+COMMENT ON TABLE registry IS 'internal: the options and progress of each target';
+
+-- The step leaves a number for each event of a batch.
+CREATE SEQUENCE log_batch START 1024 INCREMENT 1024;
+CREATE TABLE log (
+    pending     boolean NOT NULL,
+    target      regclass NOT NULL,
+    batch       bigint NOT NULL,
+    events      integer NOT NULL,
+    received_at timestamptz NOT NULL,
+    applied_at  timestamptz,
+    heads       bytea NOT NULL,
+    data        jsonb[],
+    PRIMARY KEY (pending, target, batch)
+) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000);
+COMMENT ON SEQUENCE log_batch IS 'internal: numbers batches of events';
+COMMENT ON TABLE log IS 'internal: pending and retained events, up to 1000 to a row';
+
+CREATE SEQUENCE holds_id;
+CREATE TABLE holds (
+    id            bigint PRIMARY KEY,
+    target        regclass,
+    due           smallint NOT NULL,    -- 0 resting, 1 woken, 2 made pending again
+    attempts      integer NOT NULL,
+    number        bigint NOT NULL,
+    received_at   timestamptz NOT NULL,
+    held_at       timestamptz NOT NULL,
+    reason        text NOT NULL,
+    detail        text NOT NULL,
+    event_id      text,
+    version       text,
+    op            text,
+    key           jsonb,
+    data          jsonb,
+    old_key       jsonb,
+    identity      bytea,
+    envelope      bytea NOT NULL,
+    former_target text,
+    owner         regrole               -- may see an event that has no target
+) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000);
+CREATE INDEX holds_due ON holds (due, target, id);
+CREATE INDEX holds_identity ON holds (target, identity);
+COMMENT ON SEQUENCE holds_id IS 'internal: numbers held events';
+COMMENT ON TABLE holds IS 'internal: held events';
+
+CREATE TABLE waits (
+    target regclass NOT NULL,
+    key    bytea NOT NULL,              -- empty: any key
+    hold   bigint NOT NULL,
+    own    boolean NOT NULL,            -- the held event's own key
+    PRIMARY KEY (target, key, own, hold)
+);
+CREATE INDEX waits_hold ON waits (hold);
+COMMENT ON TABLE waits IS 'internal: the keys whose change may release a held event';
+
+-- Three sorted maps of one layout.  A page keeps room to rewrite a row in place.
+CREATE TABLE ledger (
+    target_id integer NOT NULL,
+    upto      bytea NOT NULL,
+    entries   bytea NOT NULL,
+    PRIMARY KEY (target_id, upto)
+) WITH (fillfactor = 85);
+CREATE TABLE state (LIKE ledger INCLUDING INDEXES) WITH (fillfactor = 85);
+CREATE TABLE journal (LIKE ledger INCLUDING INDEXES) WITH (fillfactor = 85);
+COMMENT ON TABLE ledger IS 'internal: the identities of retained events';
+COMMENT ON TABLE state IS 'internal: the versions and tombstones of each key';
+COMMENT ON TABLE journal IS 'internal: the events that history tables are made from';
+
+DO $$
+BEGIN
+    ALTER TABLE cdc.log ALTER heads SET COMPRESSION lz4, ALTER data SET COMPRESSION lz4;
+    ALTER TABLE cdc.journal ALTER entries SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;   -- a server built without lz4 uses its default method
+END $$;
+
+-- ALTER DEFAULT PRIVILEGES must not open them up.
+DO $$
+DECLARE
+    grant_ record;
+BEGIN
+    FOR grant_ IN
+        SELECT DISTINCT c.oid::regclass AS relation, a.grantee
+        FROM pg_class c, aclexplode(c.relacl) a
+        WHERE c.relnamespace = 'cdc'::regnamespace AND a.grantee <> c.relowner
+          AND obj_description(c.oid, 'pg_class') LIKE 'internal:%'
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', grant_.relation,
+                       CASE grant_.grantee WHEN 0 THEN 'PUBLIC' ELSE grant_.grantee::regrole::text END);
+    END LOOP;
+END $$;
+
+SELECT pg_extension_config_dump('registry', '');
+SELECT pg_extension_config_dump('registry_id', '');
+SELECT pg_extension_config_dump('log', '');
+SELECT pg_extension_config_dump('log_batch', '');
+SELECT pg_extension_config_dump('holds', '');
+SELECT pg_extension_config_dump('holds_id', '');
+SELECT pg_extension_config_dump('waits', '');
+SELECT pg_extension_config_dump('ledger', '');
+SELECT pg_extension_config_dump('state', '');
+SELECT pg_extension_config_dump('journal', '');
+

@@ -1,0 +1,70 @@
+-- Targets.  Here and below, any role with USAGE on the schema may call a
+-- function, and the function checks that role's rights on the table.
+
+CREATE FUNCTION register(
+    target          regclass,
+    key             text = NULL,
+    version_type    text = NULL,
+    version_column  text = NULL,
+    soft_delete     text = NULL,
+    history         text = NULL,
+    history_ignore  text = NULL,
+    sum_columns     text = NULL,
+    ignore_nulls    boolean = NULL,
+    unversioned     text = NULL,
+    unknown_columns text = NULL,
+    source_table    text = NULL,
+    retention       interval = NULL,
+    apply_every     interval = NULL)
+RETURNS void AS 'MODULE_PATHNAME', 'cdc_register' LANGUAGE C;
+COMMENT ON FUNCTION register IS 'make a table a target, or change its options';
+
+CREATE FUNCTION unregister(target regclass)
+RETURNS void AS 'MODULE_PATHNAME', 'cdc_unregister' LANGUAGE C;
+COMMENT ON FUNCTION unregister IS 'make a target an ordinary table again';
+
+CREATE FUNCTION reset(target regclass, keep_rows boolean = false)
+RETURNS void AS 'MODULE_PATHNAME', 'cdc_reset' LANGUAGE C;
+COMMENT ON FUNCTION reset IS 'empty a target and forget its events, or forget only versions and ids';
+
+CREATE FUNCTION prune(target regclass = NULL, tombstones_before anycompatible = NULL::text)
+RETURNS TABLE (target regclass, events bigint, tombstones bigint)
+AS 'MODULE_PATHNAME', 'cdc_prune' LANGUAGE C ROWS 10;
+COMMENT ON FUNCTION prune IS 'forget events past their retention and, on request, old tombstones';
+
+CREATE FUNCTION may_read(target regclass)
+RETURNS boolean AS 'MODULE_PATHNAME', 'cdc_may_read' LANGUAGE C STRICT STABLE;
+COMMENT ON FUNCTION may_read IS 'whether the current role may see a table''s events';
+
+CREATE FUNCTION may_write(target regclass)
+RETURNS boolean AS 'MODULE_PATHNAME', 'cdc_may_write' LANGUAGE C STRICT STABLE;
+COMMENT ON FUNCTION may_write IS 'whether the current role may send events to a table';
+
+CREATE VIEW targets WITH (security_barrier) AS
+SELECT target, key, version_type, version_column, soft_delete, history, history_ignore,
+       sum_columns, ignore_nulls, unversioned, unknown_columns, source_table, retention,
+       apply_every
+FROM registry
+WHERE may_read(target);
+GRANT SELECT ON targets TO PUBLIC;
+COMMENT ON VIEW targets IS 'the options of each target';
+
+CREATE FUNCTION truncate_guard()
+RETURNS trigger AS 'MODULE_PATHNAME', 'cdc_truncate_guard' LANGUAGE C;
+COMMENT ON FUNCTION truncate_guard IS 'internal: refuses TRUNCATE of a target';
+
+CREATE FUNCTION on_drop()
+RETURNS event_trigger AS 'MODULE_PATHNAME', 'cdc_on_drop' LANGUAGE C;
+CREATE EVENT TRIGGER cdc_apply_on_drop ON sql_drop EXECUTE FUNCTION on_drop();
+ALTER EVENT TRIGGER cdc_apply_on_drop ENABLE ALWAYS;
+COMMENT ON FUNCTION on_drop IS 'internal: unregisters dropped targets';
+COMMENT ON EVENT TRIGGER cdc_apply_on_drop IS 'unregisters dropped targets';
+
+CREATE FUNCTION on_alter()
+RETURNS event_trigger AS 'MODULE_PATHNAME', 'cdc_on_alter' LANGUAGE C;
+CREATE EVENT TRIGGER cdc_apply_on_alter ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+    EXECUTE FUNCTION on_alter();
+ALTER EVENT TRIGGER cdc_apply_on_alter ENABLE ALWAYS;
+COMMENT ON FUNCTION on_alter IS 'internal: follows renamed columns and wakes held events';
+COMMENT ON EVENT TRIGGER cdc_apply_on_alter IS 'follows renamed columns and wakes held events';
+

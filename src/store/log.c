@@ -1,0 +1,322 @@
+/*
+ * log.c
+ *	  Reading and writing cdc.log.
+ *
+ * A batch's heads are a format byte, then for each event a byte of status and
+ * op, a byte of flags, and its id, version, key and whatever the flags announce.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "codec/json.h"
+#include "store/log.h"
+
+#define HEADS_FORMAT 1
+
+#define HEAD_LITERAL 0x01
+#define HEAD_OLD_KEY 0x02
+
+/* The columns of cdc.log, from zero. */
+enum
+{
+	L_PENDING,
+	L_TARGET,
+	L_BATCH,
+	L_EVENTS,
+	L_RECEIVED_AT,
+	L_APPLIED_AT,
+	L_HEADS,
+	L_DATA,
+	L_NATTS
+};
+
+/* For events that have not been, or cannot be, converted. */
+uint64
+cdc_delivery_hash(const CdcDelivery *event)
+{
+	uint64 hash = cdc_hash(event->op_text, cdc_hash(event->version, event->op));
+
+	hash = cdc_hash(cdc_string_bytes(cdc_json_text(event->data)), cdc_hash(event->id, hash));
+	return cdc_hash(cdc_string_bytes(cdc_json_text(event->old_key)), hash);
+}
+
+int64
+cdc_next_batch_number(void)
+{
+	return cdc_next_number("log_batch");
+}
+
+/* Drops the events added so far, and starts another batch. */
+void
+cdc_batch_discard(CdcBatchWriter *writer)
+{
+	MemoryContextReset(writer->context);
+	writer->batch.number = 0;
+	writer->batch.count = 0;
+	writer->heads.len = VARHDRSZ;
+	cdc_put_byte(&writer->heads, HEADS_FORMAT);
+	writer->data = NULL;
+	writer->data_size = 0;
+}
+
+/* The caller may set the batch's number and received_at before each insert. */
+void
+cdc_batch_begin(CdcBatchWriter *writer, Oid target, bool pending)
+{
+	writer->context = AllocSetContextCreate(CurrentMemoryContext, "cdc batch", ALLOCSET_DEFAULT_SIZES);
+	writer->batch = (CdcBatch){.target = target, .pending = pending};
+	initStringInfo(&writer->heads);
+	cdc_batch_discard(writer);
+}
+
+void
+cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
+{
+	const CdcDelivery *event = &logged->event;
+	StringInfo heads = &writer->heads;
+	int place = writer->batch.count++;
+
+	Assert(place < CDC_BATCH_EVENTS);
+	cdc_put_byte(heads, logged->status << 4 | event->op);
+	cdc_put_byte(heads, (event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0));
+	cdc_put_bytes(heads, event->id);
+	cdc_put_bytes(heads, event->version);
+	cdc_put_bytes(heads, logged->key);
+	if (event->op == CDC_OP_UNKNOWN)
+		cdc_put_bytes(heads, event->op_text);
+	if (event->old_key != NULL)
+		cdc_put_bytes(heads, cdc_string_bytes(cdc_json_text(event->old_key)));
+
+	if (event->data != NULL)
+	{
+		Size size = VARSIZE(event->data);
+
+		if (writer->data == NULL)
+			writer->data = MemoryContextAllocZero(writer->context, sizeof(Datum) * CDC_BATCH_EVENTS);
+		writer->data[place] =
+			PointerGetDatum(memcpy(MemoryContextAlloc(writer->context, size), event->data, size));
+		writer->data_size += size;
+	}
+}
+
+bool
+cdc_batch_is_full(const CdcBatchWriter *writer)
+{
+	return writer->batch.count == CDC_BATCH_EVENTS ||
+		   writer->data_size + writer->heads.len >= CDC_BATCH_SIZE;
+}
+
+static void
+fill_row(CdcBatchWriter *writer, Datum *values, bool *nulls)
+{
+	const CdcBatch *batch = &writer->batch;
+	TimestampTz now = GetCurrentTimestamp();
+	int count = batch->count;
+	int first = 1;
+	bool *missing;
+
+	SET_VARSIZE(writer->heads.data, writer->heads.len);
+	values[L_PENDING] = BoolGetDatum(batch->pending);
+	values[L_TARGET] = ObjectIdGetDatum(batch->target);
+	values[L_BATCH] = Int64GetDatum(batch->number != 0 ? batch->number : cdc_next_batch_number());
+	values[L_EVENTS] = Int32GetDatum(count);
+	values[L_RECEIVED_AT] = TimestampTzGetDatum(batch->received_at != 0 ? batch->received_at : now);
+	values[L_APPLIED_AT] = TimestampTzGetDatum(now);
+	nulls[L_APPLIED_AT] = batch->pending;
+	values[L_HEADS] = PointerGetDatum(writer->heads.data);
+	nulls[L_DATA] = writer->data == NULL;
+	if (writer->data == NULL)
+		return;
+
+	missing = palloc(count);
+	for (int i = 0; i < count; i++)
+		missing[i] = writer->data[i] == (Datum) 0;
+	values[L_DATA] = PointerGetDatum(
+		construct_md_array(writer->data, missing, 1, &count, &first, JSONBOID, -1, false, TYPALIGN_INT));
+}
+
+/* Inserts the events added so far, if any, and starts another batch. */
+void
+cdc_batch_insert(CdcBatchWriter *writer)
+{
+	if (writer->batch.count > 0)
+	{
+		MemoryContext old = MemoryContextSwitchTo(writer->context);
+		Datum values[L_NATTS] = {0};
+		bool nulls[L_NATTS] = {0};
+
+		fill_row(writer, values, nulls);
+		cdc_table_insert("log", values, nulls);
+		MemoryContextSwitchTo(old);
+	}
+	cdc_batch_discard(writer);
+}
+
+/* Gives a pending row the writer's heads, one for each event it has. */
+void
+cdc_batch_settle(CdcBatchWriter *writer, CdcScan *row)
+{
+	Datum values[L_NATTS] = {0};
+	bool nulls[L_NATTS] = {0};
+	bool replace[L_NATTS] = {[L_PENDING] = true, [L_APPLIED_AT] = true, [L_HEADS] = true};
+
+	Assert(writer->batch.number != 0 && writer->data == NULL);
+	fill_row(writer, values, nulls);
+	cdc_scan_update(row, values, nulls, replace);
+	cdc_batch_discard(writer);
+}
+
+/* Drops whatever has not been written. */
+void
+cdc_batch_end(CdcBatchWriter *writer)
+{
+	MemoryContextDelete(writer->context);
+	pfree(writer->heads.data);
+}
+
+/* Begins a scan of a target's batches, oldest first. */
+void
+cdc_log_scan(CdcScan *scan, Oid target, bool pending, Snapshot snapshot)
+{
+	cdc_scan_open(scan, "log", "log_pkey", snapshot);
+	cdc_scan_equal(scan, L_PENDING + 1, F_BOOLEQ, BoolGetDatum(pending));
+	cdc_scan_equal(scan, L_TARGET + 1, F_OIDEQ, ObjectIdGetDatum(target));
+}
+
+/* Opens a scan, which the caller closes, on one batch. */
+bool
+cdc_log_find(CdcScan *scan, Oid target, bool pending, int64 batch, Snapshot snapshot)
+{
+	cdc_log_scan(scan, target, pending, snapshot);
+	cdc_scan_equal(scan, L_BATCH + 1, F_INT8EQ, Int64GetDatum(batch));
+	return cdc_scan_next(scan);
+}
+
+/* The batch without its events. */
+CdcBatch
+cdc_log_describe(CdcScan *row)
+{
+	CdcBatch batch = {0};
+
+	batch.pending = DatumGetBool(cdc_scan_datum(row, L_PENDING + 1));
+	batch.target = DatumGetObjectId(cdc_scan_datum(row, L_TARGET + 1));
+	batch.number = DatumGetInt64(cdc_scan_datum(row, L_BATCH + 1));
+	batch.count = DatumGetInt32(cdc_scan_datum(row, L_EVENTS + 1));
+	batch.received_at = DatumGetTimestampTz(cdc_scan_datum(row, L_RECEIVED_AT + 1));
+	if (!batch.pending)
+		batch.applied_at = DatumGetTimestampTz(cdc_scan_datum(row, L_APPLIED_AT + 1));
+	return batch;
+}
+
+static void
+read_head(CdcBytes *heads, CdcLogged *logged)
+{
+	CdcDelivery *event = &logged->event;
+	uint8 first = cdc_get_byte(heads);
+	uint8 flags = cdc_get_byte(heads);
+
+	logged->status = (CdcStatus) (first >> 4);
+	event->op = (CdcOp) (first & 0x0F);
+	event->literal = (flags & HEAD_LITERAL) != 0;
+	event->id = cdc_get_bytes(heads);
+	event->version = cdc_get_bytes(heads);
+	logged->key = cdc_get_bytes(heads);
+	if (event->op == CDC_OP_UNKNOWN)
+		event->op_text = cdc_get_bytes(heads);
+	if (flags & HEAD_OLD_KEY)
+		event->old_key = cdc_json_parse(cdc_get_bytes(heads));
+}
+
+/* Copies the batch into the current memory context. */
+CdcBatch
+cdc_log_read(CdcScan *row, bool with_data)
+{
+	CdcBatch batch = cdc_log_describe(row);
+	CdcBytes heads = cdc_datum_bytes(PointerGetDatum(PG_DETOAST_DATUM_COPY(cdc_scan_datum(row, L_HEADS + 1))));
+	Datum array = with_data ? cdc_scan_datum(row, L_DATA + 1) : (Datum) 0;
+	Datum *data;
+	bool *missing;
+	int count;
+
+	cdc_check_format(&heads, HEADS_FORMAT);
+	batch.events = palloc0(sizeof(CdcLogged) * batch.count);
+	for (int i = 0; i < batch.count; i++)
+		read_head(&heads, &batch.events[i]);
+	if (array == (Datum) 0)
+		return batch;
+
+	deconstruct_array(DatumGetArrayTypePCopy(array), JSONBOID, -1, false, TYPALIGN_INT, &data,
+					  &missing, &count);
+	if (count != batch.count)
+		cdc_corrupt();
+	for (int i = 0; i < count; i++)
+		batch.events[i].event.data = missing[i] ? NULL : DatumGetJsonbP(data[i]);
+	return batch;
+}
+
+static void
+insert_part(const CdcBatch *batch, int from, int to)
+{
+	CdcBatchWriter writer;
+
+	cdc_batch_begin(&writer, batch->target, true);
+	writer.batch.number = batch->number + from;
+	writer.batch.received_at = batch->received_at;
+	for (int i = from; i < to; i++)
+		cdc_batch_add(&writer, &batch->events[i]);
+	cdc_batch_insert(&writer);
+	cdc_batch_end(&writer);
+}
+
+/* Cuts a pending batch, read with its data, in two.  Events keep their numbers. */
+void
+cdc_log_split(CdcScan *row, CdcBatch *batch, int keep)
+{
+	cdc_scan_delete(row);
+	insert_part(batch, 0, keep);
+	insert_part(batch, keep, batch->count);
+	batch->count = keep;
+}
+
+bool
+cdc_log_has_pending(Oid target)
+{
+	CdcScan scan;
+
+	cdc_log_scan(&scan, target, true, NULL);
+	return cdc_scan_finds_any(&scan);
+}
+
+List *
+cdc_log_pending_targets(Snapshot snapshot)
+{
+	List *targets = NIL;
+	CdcScan scan;
+
+	cdc_scan_open(&scan, "log", "log_pkey", snapshot);
+	for (;;)
+	{
+		cdc_scan_equal(&scan, L_PENDING + 1, F_BOOLEQ, BoolGetDatum(true));
+		cdc_scan_where(&scan, L_TARGET + 1, BTGreaterStrategyNumber, F_OIDGT,
+					   ObjectIdGetDatum(targets ? llast_oid(targets) : InvalidOid));
+		if (!cdc_scan_next(&scan))
+			break;
+		targets = lappend_oid(targets, DatumGetObjectId(cdc_scan_datum(&scan, L_TARGET + 1)));
+		cdc_scan_restart(&scan);
+	}
+	cdc_scan_close(&scan);
+	return targets;
+}
+
+void
+cdc_log_clear(Oid target, bool pending)
+{
+	CdcScan scan;
+
+	cdc_log_scan(&scan, target, pending, NULL);
+	cdc_scan_delete_all(&scan);
+}

@@ -1,0 +1,220 @@
+/*
+ * leaf.c
+ *	  Executor setup, partition routing and key lookups.
+ *
+ * A unique index on a partitioned table includes the partition key, so the key
+ * alone says which partition a row is in.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "writer/leaf.h"
+#include "writer/writer.h"
+
+static void
+open_leaf(CdcLeaves *leaves, CdcLeaf *leaf, ResultRelInfo *info)
+{
+	EState *estate = leaves->estate;
+	MemoryContext old = MemoryContextSwitchTo(estate->es_query_cxt);
+	TupleConversionMap *map = info != leaves->root ? ExecGetRootToChildMap(info, estate) : NULL;
+	const TriggerDesc *triggers = info->ri_TrigDesc;
+	int nkeys = leaves->target->nkeys;
+
+	*leaf = (CdcLeaf){.info = info, .rel = info->ri_RelationDesc, .map = map ? map->attrMap : NULL};
+	leaf->before_triggers = triggers && (triggers->trig_insert_before_row ||
+										 triggers->trig_update_before_row ||
+										 triggers->trig_delete_before_row);
+	leaf->key = cdc_find_key_index(leaf->rel, leaves->target->reg->key);
+	leaf->index = index_open(leaf->key.index, RowExclusiveLock);
+	for (int i = 0; i < nkeys; i++)
+		ScanKeyEntryInitialize(&leaf->scan_keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
+							   InvalidOid, leaf->index->rd_indcollation[i],
+							   get_opcode(leaf->key.equality[i]), (Datum) 0);
+	leaf->scan = index_beginscan(leaf->rel, leaf->index, GetActiveSnapshot(), NULL, nkeys, 0);
+	leaf->found = table_slot_create(leaf->rel, &estate->es_tupleTable);
+	leaf->changed = table_slot_create(leaf->rel, &estate->es_tupleTable);
+	leaves->open = lappend(leaves->open, leaf);
+	MemoryContextSwitchTo(old);
+}
+
+static void
+prepare_routing(CdcLeaves *leaves)
+{
+	Relation rel = leaves->target->rel;
+	HASHCTL control = {.keysize = sizeof(ResultRelInfo *),
+					   .entrysize = sizeof(CdcLeaf),
+					   .hcxt = CurrentMemoryContext};
+
+	leaves->modify = makeNode(ModifyTableState);
+	leaves->modify->ps.state = leaves->estate;
+	leaves->modify->operation = CMD_INSERT;
+	leaves->modify->resultRelInfo = leaves->modify->rootResultRelInfo = leaves->root;
+	leaves->routing = ExecSetupPartitionTupleRouting(leaves->estate, rel);
+	leaves->routing_slot = ExecInitExtraTupleSlot(leaves->estate, RelationGetDescr(rel), &TTSOpsVirtual);
+	leaves->by_info = hash_create("cdc partitions", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+/* Searches use the active snapshot, which must stay until the close. */
+void
+cdc_leaves_open(CdcLeaves *leaves, CdcTarget *target)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext old = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	*leaves = (CdcLeaves){.target = target, .estate = estate, .root = makeNode(ResultRelInfo)};
+	leaves->updated_columns = cdc_init_range_table(estate, target->rel);
+	InitResultRelInfo(leaves->root, target->rel, 1, NULL, 0);
+	estate->es_opened_result_relations = list_make1(leaves->root);
+	estate->es_snapshot = GetActiveSnapshot();
+	EvalPlanQualInit(&leaves->epq, estate, NULL, NIL, -1, NIL);
+
+	if (target->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		prepare_routing(leaves);
+	else
+	{
+		ExecOpenIndices(leaves->root, false);
+		open_leaf(leaves, palloc(sizeof(CdcLeaf)), leaves->root);
+	}
+	MemoryContextSwitchTo(old);
+}
+
+void
+cdc_leaves_close(CdcLeaves *leaves)
+{
+	ListCell *cell;
+
+	foreach(cell, leaves->open)
+	{
+		CdcLeaf *leaf = lfirst(cell);
+
+		index_endscan(leaf->scan);
+		index_close(leaf->index, NoLock);
+	}
+	EvalPlanQualEnd(&leaves->epq);
+	ExecResetTupleTable(leaves->estate->es_tupleTable, false);
+	if (leaves->routing != NULL)
+		ExecCleanupTupleRouting(leaves->modify, leaves->routing);
+	ExecCloseResultRelations(leaves->estate);
+	ExecCloseRangeTableRelations(leaves->estate);
+	FreeExecutorState(leaves->estate);
+}
+
+static void
+store_row(const AttrMap *map, const CdcRow *row, TupleTableSlot *slot)
+{
+	int natts = slot->tts_tupleDescriptor->natts;
+
+	ExecClearTuple(slot);
+	for (int i = 0; i < natts; i++)
+	{
+		int from = map ? map->attnums[i] - 1 : i;
+
+		slot->tts_isnull[i] = from < 0 || row->nulls[from];
+		slot->tts_values[i] = from < 0 ? (Datum) 0 : row->values[from];
+	}
+	ExecStoreVirtualTuple(slot);
+}
+
+/* Raises an error if no partition takes the row. */
+CdcLeaf *
+cdc_leaf_for(CdcLeaves *leaves, const CdcRow *row)
+{
+	ResultRelInfo *info;
+	CdcLeaf *leaf;
+	bool known;
+
+	if (leaves->routing == NULL)
+		return linitial(leaves->open);
+	store_row(NULL, row, leaves->routing_slot);
+	info = ExecFindPartition(leaves->modify, leaves->root, leaves->routing, leaves->routing_slot,
+							 leaves->estate);
+	leaf = hash_search(leaves->by_info, &info, HASH_ENTER, &known);
+	if (!known)
+		open_leaf(leaves, leaf, info);
+	return leaf;
+}
+
+/* Leaves the row with the key, if there is one, in leaf->found. */
+bool
+cdc_leaf_search(CdcLeaves *leaves, CdcLeaf *leaf, const CdcRow *key)
+{
+	const CdcTarget *target = leaves->target;
+	MemoryContext old;
+	bool found;
+
+	for (int i = 0; i < target->nkeys; i++)
+	{
+		int from = target->columns[target->keys[leaf->key.part[i]]].attnum - 1;
+
+		leaf->scan_keys[i].sk_argument = key->values[from];
+		leaf->scan_keys[i].sk_flags = key->nulls[from] ? SK_ISNULL | SK_SEARCHNULL : 0;
+	}
+
+	/* A scan allocates on first use, and keeps what it allocates. */
+	old = MemoryContextSwitchTo(leaves->estate->es_query_cxt);
+	index_rescan(leaf->scan, leaf->scan_keys, target->nkeys, NULL, 0);
+	found = index_getnext_slot(leaf->scan, ForwardScanDirection, leaf->found);
+	MemoryContextSwitchTo(old);
+	return found;
+}
+
+/* Whether leaf->found, now a later version of the row, has the key searched for. */
+bool
+cdc_leaf_still_matches(CdcLeaves *leaves, CdcLeaf *leaf)
+{
+	for (int i = 0; i < leaves->target->nkeys; i++)
+	{
+		ScanKey key = &leaf->scan_keys[i];
+		bool isnull;
+		Datum value = slot_getattr(leaf->found, leaf->index->rd_index->indkey.values[i], &isnull);
+
+		if (isnull != ((key->sk_flags & SK_ISNULL) != 0) ||
+			(!isnull &&
+			 !DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, value, key->sk_argument))))
+			return false;
+	}
+	return true;
+}
+
+void
+cdc_leaf_store(const CdcLeaf *leaf, const CdcRow *row, TupleTableSlot *slot)
+{
+	store_row(leaf->map, row, slot);
+	slot->tts_tableOid = RelationGetRelid(leaf->rel);
+}
+
+/* The values stay good until the next search. */
+void
+cdc_leaf_load(const CdcLeaf *leaf, CdcRow *row)
+{
+	TupleTableSlot *slot = leaf->found;
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		int to = leaf->map ? leaf->map->attnums[i] - 1 : i;
+
+		if (to < 0)
+			continue;
+		row->values[to] = slot->tts_values[i];
+		row->nulls[to] = slot->tts_isnull[i] || TupleDescAttr(slot->tts_tupleDescriptor, i)->attisdropped;
+	}
+}
+
+/* Whether the snapshot sees a row with the key, whatever row security says. */
+bool
+cdc_row_exists(CdcTarget *target, const CdcRow *key, Snapshot snapshot)
+{
+	CdcLeaves leaves;
+	bool found;
+
+	PushActiveSnapshot(snapshot);
+	cdc_leaves_open(&leaves, target);
+	found = cdc_leaf_search(&leaves, cdc_leaf_for(&leaves, key), key);
+	cdc_leaves_close(&leaves);
+	PopActiveSnapshot();
+	return found;
+}

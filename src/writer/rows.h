@@ -1,0 +1,35 @@
+/*
+ * rows.h
+ *	  Rows as arrays of Datums, and set-based SQL that takes many of them as its
+ *	  one parameter: an array of the table's row type.
+ */
+#ifndef CDC_ROWS_H
+#define CDC_ROWS_H
+
+#include "catalog/target.h"
+#include "common/sql.h"
+
+/* Indexed by attribute number less one. */
+typedef struct CdcRow
+{
+	Datum *values;
+	bool *nulls;
+} CdcRow;
+
+extern CdcRow *cdc_row_create(Relation rel);
+extern CdcRow *cdc_row_copy(Relation rel, const CdcRow *row);
+extern CdcRow *cdc_row_of_key(CdcTarget *target, CdcBytes row);
+
+/* SQL in which the table is "t", and the rows given are "k" with columns c1, c2, ... and n. */
+extern char *cdc_rows_table(Relation rel);
+extern char *cdc_rows_given(Relation rel);
+extern char *cdc_rows_column(Relation rel, AttrNumber attnum);
+extern char *cdc_rows_same_key(const CdcTarget *target, Relation rel);
+extern char *cdc_rows_insert(Relation rel);
+
+extern uint64 cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows,
+						   CdcRowCallback callback, void *arg);
+extern CdcRow **cdc_rows_lookup(CdcTarget *target, Relation rel, const char *rest, const char *filter,
+								List *rows);
+
+#endif
