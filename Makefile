@@ -5,12 +5,13 @@
 #   make test           every test, or TESTS='merge 010_law'
 #   make psql           psql on a throwaway server that has the extension
 #   make bench          speed beside hand-written SQL; options in test/bench/run
-#   make bench-memory   peak memory at 1M and 10M events
-#   make format, lint   C, Perl and shell
+#   make bench-NAME     one benchmark, test/bench/NAME.sh, such as bench-memory
+#   make format, lint   C, Perl and shell; all, or FILES='src/engine test/t'
 #
 # All of them take PG_CONFIG=/path/to/pg_config.
 
-STANDALONE = demo test psql bench bench-memory format lint
+BENCHMARKS := $(filter-out lib,$(basename $(notdir $(wildcard test/bench/*.sh))))
+STANDALONE = demo test psql bench $(BENCHMARKS:%=bench-%) format lint
 
 # Leave PGXS out when no goal needs it: there may be no pg_config yet.
 ifneq (,$(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)))
@@ -83,11 +84,10 @@ test:
 psql:
 	@test/scripts/with-server psql
 
-bench:
-	@test/bench/run speed
+bench: $(addprefix bench-,$(filter speed reconcile ingest worker outbox,$(BENCHMARKS)))
 
-bench-memory:
-	@test/bench/run memory
+$(BENCHMARKS:%=bench-%): bench-%:
+	@test/bench/run $*
 
 format lint:
-	@test/scripts/$@
+	@test/scripts/$@ $(FILES)

@@ -31,13 +31,14 @@
 typedef bool TU_UpdateIndexes;
 #define TU_None false
 #define cdc_only_summarizing(update_indexes) false
-#define ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters, summarizing) \
+#define ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters, only) \
 	ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters)
 #define EvalPlanQualInit(epq, estate, plan, marks, param, relations) \
 	EvalPlanQualInit(epq, estate, plan, marks, param)
 #define ExecGetRootToChildMap(info, estate) ((info)->ri_RootToPartitionMap)
 #define stringToQualifiedNameList(string, context) stringToQualifiedNameList(string)
-#define cdc_tuplesort_next(state, value, isnull) tuplesort_getdatum(state, true, value, isnull, NULL)
+#define cdc_tuplesort_next(state, value, isnull) \
+	tuplesort_getdatum(state, true, value, isnull, NULL)
 #define CDC_TUPLESORT_COPIES true
 #else
 #define cdc_only_summarizing(update_indexes) ((update_indexes) == TU_Summarizing)

@@ -39,7 +39,8 @@ forget_dropped_target(TupleTableSlot *row, void *arg)
 	if (reg == NULL)
 		cdc_orphan_events(relid, name, GetUserId());
 	else
-		cdc_forget_target(reg, name, has_privs_of_role(GetUserId(), reg->owner) ? reg->owner : InvalidOid);
+		cdc_forget_target(reg, name,
+						  has_privs_of_role(GetUserId(), reg->owner) ? reg->owner : InvalidOid);
 }
 
 static void
@@ -48,11 +49,13 @@ forget_dropped_history(TupleTableSlot *row, void *arg)
 	Oid target = cdc_history_owner(DatumGetObjectId(row->tts_values[0]));
 	CdcRegistration *reg;
 
-	if (!OidIsValid(target) || !cdc_lock_target(target, true) || (reg = cdc_registration_load(target)) == NULL)
+	if (!OidIsValid(target) || !cdc_lock_target(target, true) ||
+		(reg = cdc_registration_load(target)) == NULL)
 		return;
 	cdc_history_stop(reg);
 	cdc_registration_save(reg);
-	ereport(WARNING, (errmsg("target \"%s\" no longer keeps a history", get_rel_name(target))));
+	ereport(WARNING,
+			(errmsg("target \"%s\" no longer keeps a history", get_rel_name(target))));
 }
 
 static EventTriggerData *
@@ -95,9 +98,10 @@ rename_option(char **option, const RenameStmt *rename)
 static void
 rename_column(CdcRegistration *reg, const RenameStmt *rename)
 {
-	List *lists[] = {reg->columns, reg->key, reg->history_ignore, reg->sum_columns, reg->inferred_columns};
+	List *lists[] = {reg->columns, reg->key, reg->history_ignore, reg->sum_columns,
+					 reg->inferred_columns};
 
-	/* A new column that takes a dropped one's name, as in a change of type, takes its number too. */
+	/* A new column that takes a dropped one's name, as in a change of type, takes its number. */
 	if (cdc_name_position(reg->columns, rename->subname) < 0)
 		return;
 	rename_in(reg->columns, rename->newname, "");
@@ -123,7 +127,8 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 
 		/* A busy target is being altered by the engine itself. */
 		SET_LOCKTAG_RELATION(lock, MyDatabaseId, relid);
-		if (!LockHeldByMe(&lock, AccessExclusiveLock, false) || cdc_is_busy(relid) || (reg = cdc_registration_load(relid)) == NULL)
+		if (!LockHeldByMe(&lock, AccessExclusiveLock, false) || cdc_is_busy(relid) ||
+			(reg = cdc_registration_load(relid)) == NULL)
 			continue;
 		if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 			rename_column(reg, statement);

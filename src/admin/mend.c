@@ -36,11 +36,12 @@ typedef struct Request
 
 typedef void (*Action)(Request *request, CdcScan *row, const CdcHold *hold);
 
-/* Calls the action for the target's holds that the request names.  Returns whether there are any. */
+/* Acts on the target's holds that the request names.  Returns whether there are any. */
 static bool
 for_each_hold(Request *request, Oid target, Action action)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc hold", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc hold", ALLOCSET_DEFAULT_SIZES);
 	StringInfoData id = cdc_small_buffer();
 	bool found = false;
 	MemoryContext old;
@@ -56,12 +57,14 @@ for_each_hold(Request *request, Oid target, Action action)
 		more = cdc_scan_next(&scan);
 	}
 	old = MemoryContextSwitchTo(scratch);
-	for (; more && (action != NULL || !found); MemoryContextReset(scratch), more = cdc_scan_next(&scan))
+	for (; more && (action != NULL || !found);
+		 MemoryContextReset(scratch), more = cdc_scan_next(&scan))
 	{
 		CdcHold hold = cdc_hold_read(&scan);
 
 		if (hold.due == CDC_REQUEUED ||
-			(request->event_id != NULL && (id.len == 0 || !cdc_bytes_equal(hold.event.id, cdc_buffer_bytes(&id)))))
+			(request->event_id != NULL &&
+			 (id.len == 0 || !cdc_bytes_equal(hold.event.id, cdc_buffer_bytes(&id)))))
 			continue;
 		found = true;
 		if (action != NULL)
@@ -88,7 +91,8 @@ discard(Request *request, CdcScan *row, const CdcHold *hold)
 	StringInfoData value = cdc_small_buffer();
 	CdcLedgerEntry entry = {.discarded = true};
 
-	if (writer->batch.number == 0 || writer->batch.received_at != hold->received_at || cdc_batch_is_full(writer))
+	if (writer->batch.number == 0 || writer->batch.received_at != hold->received_at ||
+		cdc_batch_is_full(writer))
 	{
 		cdc_batch_insert(writer);
 		writer->batch.number = cdc_next_batch_number();
@@ -165,10 +169,13 @@ mend_orphan(Request *request, CdcScan *row, const CdcHold *hold)
 		return;
 	if (request->discard)
 		ereport(LOG,
-				(errmsg("held event " INT64_FORMAT " for %s was discarded", hold->id, hold->former_target)));
+				(errmsg("held event " INT64_FORMAT " for %s was discarded", hold->id,
+						hold->former_target)));
 	else
 	{
-		target = RangeVarGetRelid(makeRangeVarFromNameList(stringToQualifiedNameList(hold->former_target, NULL)), NoLock, true);
+		target = RangeVarGetRelid(
+			makeRangeVarFromNameList(stringToQualifiedNameList(hold->former_target, NULL)), NoLock,
+			true);
 
 		/* Whoever has taken the name since must not be handed the data. */
 		if (!OidIsValid(target) || (OidIsValid(request->target) && target != request->target) ||
@@ -183,8 +190,9 @@ mend_orphan(Request *request, CdcScan *row, const CdcHold *hold)
 static int64
 mend(FunctionCallInfo fcinfo, bool discarding)
 {
-	Request request = {discarding, PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0), cdc_text_argument(fcinfo, 1),
-					   !PG_ARGISNULL(2), PG_ARGISNULL(2) ? 0 : PG_GETARG_INT64(2)};
+	Request request = {discarding, PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0),
+					   cdc_text_argument(fcinfo, 1), !PG_ARGISNULL(2),
+					   PG_ARGISNULL(2) ? 0 : PG_GETARG_INT64(2)};
 	CdcRight right = discarding ? CDC_OWN : CDC_WRITE;
 	ListCell *cell;
 
@@ -193,12 +201,14 @@ mend(FunctionCallInfo fcinfo, bool discarding)
 		cdc_check_right(request.target, right);
 	foreach(cell, PG_ARGISNULL(0) ? cdc_registered_targets(NULL) : list_make1_oid(request.target))
 	{
-		if (cdc_has_right(lfirst_oid(cell), right) && for_each_hold(&request, lfirst_oid(cell), NULL))
+		if (cdc_has_right(lfirst_oid(cell), right) &&
+			for_each_hold(&request, lfirst_oid(cell), NULL))
 			mend_target(&request, lfirst_oid(cell));
 	}
 
 	/* They have no target whose lock would do. */
-	if ((PG_ARGISNULL(0) || !discarding) && for_each_hold(&request, InvalidOid, NULL) && cdc_lock_target(InvalidOid, true))
+	if ((PG_ARGISNULL(0) || !discarding) && for_each_hold(&request, InvalidOid, NULL) &&
+		cdc_lock_target(InvalidOid, true))
 		(void) for_each_hold(&request, InvalidOid, mend_orphan);
 	cdc_stager_finish(request.stager);
 	return request.count;

@@ -133,9 +133,11 @@ retention_cutoff(Interval *retention)
 {
 	Interval longest = {.month = 5000 * MONTHS_PER_YEAR};
 
-	if (DatumGetBool(DirectFunctionCall2(interval_gt, IntervalPGetDatum(retention), IntervalPGetDatum(&longest))))
+	if (DatumGetBool(DirectFunctionCall2(interval_gt, IntervalPGetDatum(retention),
+										 IntervalPGetDatum(&longest))))
 		return DT_NOBEGIN;
-	return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
+	return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval,
+												   TimestampTzGetDatum(GetCurrentTimestamp()),
 												   IntervalPGetDatum(retention)));
 }
 
@@ -148,7 +150,8 @@ cdc_prune_events(CdcRun *run)
 	TimestampTz cutoff = retention_cutoff(&run->reg->retention);
 	bool done;
 
-	pruner.scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc prune", ALLOCSET_DEFAULT_SIZES);
+	pruner.scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc prune", ALLOCSET_DEFAULT_SIZES);
 	pruner.batches = palloc(sizeof(int64) * capacity);
 	do
 	{
@@ -202,7 +205,8 @@ prune_tombstones(CdcRun *run, CdcBytes given)
 	cdc_scope_end(&scope);
 
 	pruner.before = cdc_buffer_bytes(&version);
-	pruner.scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc prune", ALLOCSET_DEFAULT_SIZES);
+	pruner.scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc prune", ALLOCSET_DEFAULT_SIZES);
 	pruner.rules.ncolumns = list_length(reg->columns);
 	pruner.rules.key_column = cdc_name_position(reg->columns, linitial(reg->key));
 	if (cdc_bytes_compare(pruner.before, reg->horizon) > 0)
@@ -234,7 +238,8 @@ cdc_prune(PG_FUNCTION_ARGS)
 			continue;
 		run = cdc_session_begin_as(lfirst_oid(cell), CDC_OWN);
 		values[1] = Int64GetDatum(cdc_prune_events(run));
-		values[2] = Int64GetDatum(cdc_version_is_absent(before) ? 0 : prune_tombstones(run, before));
+		values[2] =
+			Int64GetDatum(cdc_version_is_absent(before) ? 0 : prune_tombstones(run, before));
 		cdc_session_end(run->session);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

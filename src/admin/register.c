@@ -174,7 +174,8 @@ set_sum_columns(Request *request, List *names)
 }
 
 static int
-choice_argument(FunctionCallInfo fcinfo, int n, const char *option, const char *const *choices, int count)
+choice_argument(FunctionCallInfo fcinfo, int n, const char *option, const char *const *choices,
+				int count)
 {
 	char *text = cdc_bytes_string(cdc_bytes_trim(cdc_bytes_argument(fcinfo, n)));
 	StringInfoData list;
@@ -184,7 +185,8 @@ choice_argument(FunctionCallInfo fcinfo, int n, const char *option, const char *
 	{
 		if (text[0] == '\0' || pg_strcasecmp(text, choices[i]) == 0)
 			return i;
-		appendStringInfo(&list, "%s'%s'", i == 0 ? "" : (i < count - 1 ? ", " : " or "), choices[i]);
+		appendStringInfo(&list, "%s'%s'", i == 0 ? "" : (i < count - 1 ? ", " : " or "),
+						 choices[i]);
 	}
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -203,10 +205,13 @@ set_modes(Request *request)
 	if (!PG_ARGISNULL(ARG_IGNORE_NULLS))
 		reg->ignore_nulls = PG_GETARG_BOOL(ARG_IGNORE_NULLS);
 	if (!PG_ARGISNULL(ARG_UNVERSIONED))
-		reg->by_arrival = choice_argument(fcinfo, ARG_UNVERSIONED, "unversioned", unversioned_modes, 2) == 1;
+		reg->by_arrival =
+			choice_argument(fcinfo, ARG_UNVERSIONED, "unversioned", unversioned_modes, 2) == 1;
 	if (!PG_ARGISNULL(ARG_UNKNOWN_COLUMNS))
-		reg->unknown_columns = (CdcUnknownColumns) choice_argument(fcinfo, ARG_UNKNOWN_COLUMNS, "unknown_columns", cdc_unknown_column_modes, 3);
-	request->may_release |= reg->ignore_nulls != before.ignore_nulls || reg->by_arrival != before.by_arrival ||
+		reg->unknown_columns = (CdcUnknownColumns) choice_argument(
+			fcinfo, ARG_UNKNOWN_COLUMNS, "unknown_columns", cdc_unknown_column_modes, 3);
+	request->may_release |= reg->ignore_nulls != before.ignore_nulls ||
+							reg->by_arrival != before.by_arrival ||
 							reg->unknown_columns != before.unknown_columns;
 }
 
@@ -221,14 +226,18 @@ set_options(Request *request)
 	if (!PG_ARGISNULL(ARG_VERSION_TYPE))
 		set_version_type(request, cdc_text_argument(fcinfo, ARG_VERSION_TYPE));
 	if (!PG_ARGISNULL(ARG_VERSION_COLUMN))
-		reg->version_column = cdc_sql_name(cdc_text_argument(fcinfo, ARG_VERSION_COLUMN), "version_column");
+		reg->version_column =
+			cdc_sql_name(cdc_text_argument(fcinfo, ARG_VERSION_COLUMN), "version_column");
 	if (!PG_ARGISNULL(ARG_SOFT_DELETE))
-		set_soft_delete(request, cdc_sql_name(cdc_text_argument(fcinfo, ARG_SOFT_DELETE), "soft_delete"));
+		set_soft_delete(request,
+						cdc_sql_name(cdc_text_argument(fcinfo, ARG_SOFT_DELETE), "soft_delete"));
 	if (!PG_ARGISNULL(ARG_SUM_COLUMNS))
 		set_sum_columns(request, names_argument(fcinfo, ARG_SUM_COLUMNS, "sum_columns"));
 	set_modes(request);
 	if (!PG_ARGISNULL(ARG_SOURCE_TABLE))
-		reg->source_table = cdc_bytes_argument(fcinfo, ARG_SOURCE_TABLE).len > 0 ? cdc_text_argument(fcinfo, ARG_SOURCE_TABLE) : NULL;
+		reg->source_table = cdc_bytes_argument(fcinfo, ARG_SOURCE_TABLE).len > 0 ?
+								cdc_text_argument(fcinfo, ARG_SOURCE_TABLE) :
+								NULL;
 	if (!PG_ARGISNULL(ARG_RETENTION))
 		reg->retention = cdc_interval_argument(fcinfo, ARG_RETENTION, "retention");
 	if (!PG_ARGISNULL(ARG_APPLY_EVERY))
@@ -254,7 +263,8 @@ follow_version_column(Request *request)
 	else if (!cdc_shapes_comparable(shape, request->reg->shape))
 		ereport(ERROR,
 				(errcode(ERRCODE_DATATYPE_MISMATCH),
-				 errmsg("column \"%s\" cannot be compared with versions of type %s", column->name, cdc_shape_text(request->reg->shape)),
+				 errmsg("column \"%s\" cannot be compared with versions of type %s",
+						column->name, cdc_shape_text(request->reg->shape)),
 				 errhint("Choose another version_column or version_type.")));
 }
 
@@ -271,7 +281,8 @@ set_history(Request *request)
 		cdc_history_stop(reg);
 		name = NULL;
 	}
-	if (name != NULL && OidIsValid(reg->history) && cdc_history_lookup(request->run->target, name) == reg->history)
+	if (name != NULL && OidIsValid(reg->history) &&
+		cdc_history_lookup(request->run->target, name) == reg->history)
 		name = NULL;
 	if (name != NULL && request->has_state)
 		refuse_change(request, "history");
@@ -279,11 +290,15 @@ set_history(Request *request)
 	{
 		List *names = names_argument(fcinfo, ARG_HISTORY_IGNORE, "history_ignore");
 
-		if (OidIsValid(reg->history) && any_was_named(reg, differing_names(names, reg->history_ignore)))
+		if (OidIsValid(reg->history) &&
+			any_was_named(reg, differing_names(names, reg->history_ignore)))
 			refuse_change(request, "history_ignore");
 		for (int i = 0; i < list_length(names); i++)
 		{
-			if (request->run->target->columns[cdc_option_column(request->run->target, list_nth(names, i), "history_ignore")].is_key)
+			if (request->run->target
+					->columns[cdc_option_column(request->run->target, list_nth(names, i),
+												"history_ignore")]
+					.is_key)
 				refuse_combination("history_ignore", "a key column", "A row's key never changes.");
 		}
 		reg->history_ignore = names;
@@ -297,8 +312,9 @@ check_combination(const CdcRegistration *reg, bool history)
 	if (history && reg->by_arrival)
 		refuse_combination("history", "unversioned => 'arrival'", "A history row begins and ends at a version.");
 	if (reg->sum_columns != NIL && reg->version_column != NULL)
-		refuse_combination("sum_columns", "version_column",
-						   "A movement counts whatever its version, so one that a loaded total includes would count twice.");
+		refuse_combination(
+			"sum_columns", "version_column",
+			"A movement counts whatever its version, so one that a loaded total includes would count twice.");
 	if (reg->history_ignore != NIL && !history)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

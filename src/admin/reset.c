@@ -24,7 +24,9 @@ empty_table(Oid relid, Oid owner)
 	Relation rel = table_open(relid, RowExclusiveLock);
 	bool referenced = list_delete_oid(cdc_children(rel), relid) != NIL;
 	char *sql = referenced ? psprintf("DELETE FROM %s", cdc_rows_table(rel)) :
-							 psprintf("TRUNCATE %s%s", rel->rd_rel->relkind == RELKIND_RELATION ? "ONLY " : "", cdc_sql_relation(relid));
+							 psprintf("TRUNCATE %s%s",
+									  rel->rd_rel->relkind == RELKIND_RELATION ? "ONLY " : "",
+									  cdc_sql_relation(relid));
 	CdcScope scope;
 
 	table_close(rel, NoLock);
@@ -62,7 +64,8 @@ forget_progress(CdcRegistration *reg, bool keep_rows)
 	if (keep_rows && reg->version_column != NULL)
 	{
 		ereport(NOTICE,
-				(errmsg("version_column of target \"%s\" has been cleared", get_rel_name(reg->relid)),
+				(errmsg("version_column of target \"%s\" has been cleared",
+						get_rel_name(reg->relid)),
 				 errdetail("Its rows are now older than any event.")));
 		reg->version_column = NULL;
 	}
@@ -86,11 +89,14 @@ cdc_reset(PG_FUNCTION_ARGS)
 	CdcRegistration *reg = run->reg;
 
 	if (keep_rows && OidIsValid(reg->history))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("cannot keep the rows of target \"%s\" because it has a history", get_rel_name(relid)),
-				 errdetail("Versions that start again could not be ordered with those in the history."),
-				 errhint("Set history => '' with cdc.register(), which keeps that table; reset; then start a new history.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("cannot keep the rows of target \"%s\" because it has a history",
+					get_rel_name(relid)),
+			 errdetail("Versions that start again could not be ordered with those in the history."),
+			 errhint(
+				 "Set history => '' with cdc.register(), which keeps that table; reset; then start a new history.")));
 
 	/* While the row is gone, the guard lets TRUNCATE through. */
 	cdc_registration_delete(reg);

@@ -93,7 +93,8 @@ void
 cdc_drop_truncate_guard(Oid relid)
 {
 	if (has_guard(relid))
-		cdc_sql_run(psprintf("DROP TRIGGER " GUARD_NAME " ON %s", cdc_sql_relation(relid)), NULL, NULL, NULL);
+		cdc_sql_run(psprintf("DROP TRIGGER " GUARD_NAME " ON %s", cdc_sql_relation(relid)), NULL,
+					NULL, NULL);
 }
 
 Datum

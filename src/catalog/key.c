@@ -226,7 +226,8 @@ cdc_put_key(StringInfo buf, const char *kinds, const CdcBytes *parts)
 			continue;
 		if (kinds[i] == KIND_CITEXT)
 		{
-			cdc_put_raw(buf, cdc_string_bytes(str_tolower(text.data, text.len, DEFAULT_COLLATION_OID)));
+			cdc_put_raw(buf,
+						cdc_string_bytes(str_tolower(text.data, text.len, DEFAULT_COLLATION_OID)));
 			cdc_put_byte(buf, 0);
 		}
 		else
@@ -241,7 +242,8 @@ bool
 cdc_key_accepts(char kind, CdcBytes value)
 {
 	return cdc_value_tag(value) != CDC_TAG_NULL &&
-		   cdc_tag_kind(cdc_value_tag(value)) == (kind == KIND_CITEXT ? CDC_KIND_TEXT : (CdcKind) kind);
+		   cdc_tag_kind(cdc_value_tag(value)) ==
+			   (kind == KIND_CITEXT ? CDC_KIND_TEXT : (CdcKind) kind);
 }
 
 /* The key's columns of table "t", for cdc_put_key_of_slot. */
@@ -259,7 +261,8 @@ cdc_key_select_list(const CdcRegistration *reg)
 
 /* Appends the key that a query has returned, and if "row" is given its columns to that. */
 void
-cdc_put_key_of_slot(StringInfo buf, const CdcRegistration *reg, TupleTableSlot *slot, StringInfo row)
+cdc_put_key_of_slot(StringInfo buf, const CdcRegistration *reg, TupleTableSlot *slot,
+					StringInfo row)
 {
 	CdcBytes parts[INDEX_MAX_KEYS];
 	CdcScope scope;

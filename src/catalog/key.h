@@ -21,6 +21,7 @@ extern void cdc_key_describe(CdcTarget *target);
 extern void cdc_put_key(StringInfo buf, const char *kinds, const CdcBytes *parts);
 extern bool cdc_key_accepts(char kind, CdcBytes value);
 extern char *cdc_key_select_list(const CdcRegistration *reg);
-extern void cdc_put_key_of_slot(StringInfo buf, const CdcRegistration *reg, TupleTableSlot *slot, StringInfo row);
+extern void cdc_put_key_of_slot(StringInfo buf, const CdcRegistration *reg, TupleTableSlot *slot,
+								StringInfo row);
 
 #endif

@@ -31,7 +31,8 @@ cdc_parents(Relation rel)
 	ListCell *cell;
 
 	foreach(cell, RelationGetFKeyList(rel))
-		parents = list_append_unique_oid(parents, lfirst_node(ForeignKeyCacheInfo, cell)->confrelid);
+		parents =
+			list_append_unique_oid(parents, lfirst_node(ForeignKeyCacheInfo, cell)->confrelid);
 	return parents;
 }
 
@@ -61,7 +62,8 @@ constraint_name(Oid constraint)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for constraint %u", constraint);
 	form = (Form_pg_constraint) GETSTRUCT(tuple);
-	name = makeRangeVar(get_namespace_name(form->connamespace), pstrdup(NameStr(form->conname)), -1);
+	name =
+		makeRangeVar(get_namespace_name(form->connamespace), pstrdup(NameStr(form->conname)), -1);
 	ReleaseSysCache(tuple);
 	return name;
 }
@@ -70,12 +72,14 @@ static void
 note_trigger(CdcLinks *links, const CdcTarget *target, const Trigger *trigger)
 {
 	if (trigger->tginitdeferred)
-		links->deferred = list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
+		links->deferred =
+			list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
 
 	if (trigger->tgfoid == F_RI_FKEY_CASCADE_DEL || trigger->tgfoid == F_RI_FKEY_SETNULL_DEL ||
 		trigger->tgfoid == F_RI_FKEY_SETDEFAULT_DEL)
 		links->cascades = true;
-	if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK && trigger->tgconstrindid != target->key_index)
+	if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK &&
+		trigger->tgconstrindid != target->key_index)
 	{
 		links->referenced = list_append_unique_oid(links->referenced, trigger->tgconstrindid);
 		links->update_cascades |= trigger->tgfoid == F_RI_FKEY_CASCADE_UPD ||

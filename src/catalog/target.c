@@ -59,7 +59,8 @@ describe_columns(CdcTarget *target)
 
 		if (attribute->attisdropped)
 			continue;
-		if (++number >= list_length(reg->columns) || strcmp(list_nth(reg->columns, number), name) != 0)
+		if (++number >= list_length(reg->columns) ||
+			strcmp(list_nth(reg->columns, number), name) != 0)
 			number = cdc_name_position(reg->columns, name);
 		if (number < 0)
 		{
@@ -88,7 +89,8 @@ cdc_option_column(CdcTarget *target, const char *name, const char *option)
 	if (number < 0 || target->columns[number].attnum == 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_COLUMN),
-				 errmsg("column \"%s\" of table \"%s\" does not exist", name, cdc_target_name(target)),
+				 errmsg("column \"%s\" of table \"%s\" does not exist", name,
+						cdc_target_name(target)),
 				 errdetail("It is named by the option %s.", option),
 				 errhint("Add the column, or change the option with cdc.register().")));
 	return number;

@@ -226,8 +226,9 @@ get_time(CdcBytes *in, CdcTag tag, StringInfo value)
 	int64 time = (int64) (cdc_get_uint64(in) ^ SIGN_BIT);
 
 	if (tag == CDC_TAG_DATE && (TIMESTAMP_NOT_FINITE(time) || time % USECS_PER_DAY == 0))
-		cdc_put_integer(value, tag,
-						DatumGetDateADT(DirectFunctionCall1(timestamp_date, TimestampGetDatum(time))));
+		cdc_put_integer(
+			value, tag,
+			DatumGetDateADT(DirectFunctionCall1(timestamp_date, TimestampGetDatum(time))));
 	else
 		cdc_put_integer(value, tag == CDC_TAG_DATE ? CDC_TAG_TIMESTAMP : tag, time);
 }

@@ -70,7 +70,8 @@ static const uint8 hex_values[256] = {
 static bool
 pack_uuid(const uint8 *text, char *uuid)
 {
-	static const uint8 places[UUID_LEN] = {0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34};
+	static const uint8 places[UUID_LEN] = {0, 2, 4, 6, 9, 11, 14, 16,
+										   19, 21, 24, 26, 28, 30, 32, 34};
 	bool valid = text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-';
 
 	for (int i = 0; i < UUID_LEN; i++)

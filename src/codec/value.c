@@ -121,7 +121,8 @@ cdc_type_parse(CdcType *type, const char *text)
 	}
 	if (type->tag >= CDC_TAG_DATE && type->tag <= CDC_TAG_TIMESTAMPTZ)
 		text = settle_date_order(text);
-	return InputFunctionCall(type->input, unconstify(char *, text), type->input_param, type->typmod);
+	return InputFunctionCall(type->input, unconstify(char *, text), type->input_param,
+							 type->typmod);
 }
 
 static Datum

@@ -214,7 +214,8 @@ static bool
 part_is_absent(CdcBytes part)
 {
 	return cdc_value_tag(part) == CDC_TAG_NULL ||
-		   (cdc_value_tag(part) == CDC_TAG_TEXT && cdc_bytes_trim(cdc_value_payload(part)).len == 0);
+		   (cdc_value_tag(part) == CDC_TAG_TEXT &&
+			cdc_bytes_trim(cdc_value_payload(part)).len == 0);
 }
 
 bool
@@ -359,7 +360,8 @@ parse_part(CdcType *type, CdcBytes text, StringInfo scratch)
 		}
 
 		/* "now" and its kin would give a repeated event a new version. */
-		if (cdc_tag_kind(type->tag) == CDC_KIND_TIME && strpbrk(cdc_bytes_string(text), DIGITS) == NULL &&
+		if (cdc_tag_kind(type->tag) == CDC_KIND_TIME &&
+			strpbrk(cdc_bytes_string(text), DIGITS) == NULL &&
 			strstr(cdc_bytes_string(text), "infinity") == NULL)
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
@@ -424,8 +426,9 @@ cdc_version_resolve(CdcShape *shape, CdcBytes given, StringInfo version)
 	bool all_text = rest.len == 0 && cdc_value_tag(first) == CDC_TAG_TEXT;
 	CdcShape *inferred;
 
-	if (all_text && (shape->nparts > 1 ||
-					 (shape->nparts == 0 && in_parentheses(cdc_bytes_trim(cdc_value_payload(first))))))
+	if (all_text &&
+		(shape->nparts > 1 ||
+		 (shape->nparts == 0 && in_parentheses(cdc_bytes_trim(cdc_value_payload(first))))))
 		given = split_parts(cdc_value_payload(first));
 	if (shape->nparts > 0)
 	{

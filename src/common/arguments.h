@@ -52,7 +52,8 @@ cdc_interval_argument(FunctionCallInfo fcinfo, int n, const char *name)
 {
 	Interval zero = {0};
 
-	if (PG_ARGISNULL(n) || DatumGetBool(DirectFunctionCall2(interval_lt, PG_GETARG_DATUM(n), IntervalPGetDatum(&zero))))
+	if (PG_ARGISNULL(n) || DatumGetBool(DirectFunctionCall2(interval_lt, PG_GETARG_DATUM(n),
+															IntervalPGetDatum(&zero))))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("%s must not be %s", name, PG_ARGISNULL(n) ? "null" : "negative"),

@@ -119,7 +119,7 @@ cdc_put_byte(StringInfo buf, uint8 byte)
 static inline void
 cdc_put_raw(StringInfo buf, CdcBytes bytes)
 {
-	if (bytes.len > 0)
+	if (bytes.data != NULL)
 		memcpy(cdc_reserve(buf, bytes.len), bytes.data, bytes.len);
 	buf->len += bytes.len;
 }

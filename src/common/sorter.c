@@ -45,8 +45,8 @@ feed(CdcSorter *sorter)
 		MemoryContext old = MemoryContextSwitchTo(sorter->context);
 		Oid less = lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr;
 
-		sorter->sort =
-			tuplesort_begin_datum(BYTEAOID, less, InvalidOid, false, work_mem, NULL, TUPLESORT_NONE);
+		sorter->sort = tuplesort_begin_datum(BYTEAOID, less, InvalidOid, false, work_mem, NULL,
+											 TUPLESORT_NONE);
 		MemoryContextSwitchTo(old);
 	}
 	tuplesort_putdatum(sorter->sort, PointerGetDatum(sorter->item.data), false);

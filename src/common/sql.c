@@ -152,7 +152,8 @@ cdc_sql_param(Oid type, Datum value)
 {
 	ParamListInfo params = makeParamList(1);
 
-	params->params[0] = (ParamExternData){.value = value, .pflags = PARAM_FLAG_CONST, .ptype = type};
+	params->params[0] =
+		(ParamExternData){.value = value, .pflags = PARAM_FLAG_CONST, .ptype = type};
 	return params;
 }
 
@@ -196,7 +197,8 @@ filter_error_context(void *filter)
 char *
 cdc_sql_where(const char *filter)
 {
-	ErrorContextCallback context = {error_context_stack, filter_error_context, unconstify(char *, filter)};
+	ErrorContextCallback context = {error_context_stack, filter_error_context,
+									unconstify(char *, filter)};
 
 	if (filter == NULL || filter[strspn(filter, " \t\r\n")] == '\0')
 		return pstrdup("");

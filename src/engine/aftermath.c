@@ -36,7 +36,8 @@ add_entry(CdcStep *step, MemoryContext results, CdcEntry entry)
 
 /* "cleared" is the key's, from before the step. */
 void
-cdc_journal_event(CdcStep *step, MemoryContext results, const CdcEvent *event, const CdcStamp *cleared)
+cdc_journal_event(CdcStep *step, MemoryContext results, const CdcEvent *event,
+				  const CdcStamp *cleared)
 {
 	add_entry(step, results,
 			  (CdcEntry){.kind = cdc_op_is_upsert(event->op) ? CDC_ENTRY_SET : CDC_ENTRY_DELETE,
@@ -57,12 +58,16 @@ cdc_journal_move(CdcStep *step, MemoryContext results, const CdcEvent *event, co
 	{
 		StringInfoData row = cdc_small_buffer();
 
-		cdc_put_storable_row(&row, cdc_change_encode(step->run->target, old_row, bms_make_singleton(i)));
+		cdc_put_storable_row(&row,
+							 cdc_change_encode(step->run->target, old_row, bms_make_singleton(i)));
 		cdc_put_stamp(&values, stamps[i] ? stamps[i] : &event->stamp);
 		cdc_put_bytes(&values, cdc_buffer_bytes(&row));
 	}
-	add_entry(step, results, (CdcEntry){CDC_ENTRY_DELETE, event->old_key, event->stamp, event->old_row});
-	add_entry(step, results, (CdcEntry){CDC_ENTRY_REPLACE, event->key, event->stamp, event->row, cdc_buffer_bytes(&values)});
+	add_entry(step, results,
+			  (CdcEntry){CDC_ENTRY_DELETE, event->old_key, event->stamp, event->old_row});
+	add_entry(step, results,
+			  (CdcEntry){CDC_ENTRY_REPLACE, event->key, event->stamp, event->row,
+						 cdc_buffer_bytes(&values)});
 }
 
 static CdcBytes
@@ -82,7 +87,8 @@ cdc_journal_adoption(CdcStep *step, MemoryContext results, CdcBytes key, const C
 		return;
 
 	/* A row that turns up later must not rewrite history that we could not rebuild. */
-	entry.stamp.version = later_version(entry.stamp.version, later_version(step->run->reg->pruned, rules->horizon));
+	entry.stamp.version =
+		later_version(entry.stamp.version, later_version(step->run->reg->pruned, rules->horizon));
 	if (rules->floor != NULL)
 		entry.stamp.version = later_version(entry.stamp.version, rules->floor->version);
 	entry.row = cdc_change_encode(step->run->target, row, rules->settable);
@@ -123,7 +129,8 @@ cdc_hold_remnants(CdcStep *step, MemoryContext results, const CdcKeyState *state
 	for (int i = -1; (i = bms_next_member(state->rules->settable, i)) >= 0;)
 	{
 		if (state->stamps[i] != NULL)
-			stamps = list_append_unique_ptr(stamps, unconstify(CdcStamp *, cdc_stamp_max(state->stamps[i], state->cleared)));
+			stamps = list_append_unique_ptr(
+				stamps, unconstify(CdcStamp *, cdc_stamp_max(state->stamps[i], state->cleared)));
 	}
 	foreach(cell, stamps)
 	{
@@ -132,10 +139,12 @@ cdc_hold_remnants(CdcStep *step, MemoryContext results, const CdcKeyState *state
 		for (int i = -1; (i = bms_next_member(state->rules->settable, i)) >= 0;)
 		{
 			if (target->columns[i].is_key ||
-				(state->stamps[i] != NULL && cdc_stamp_max(state->stamps[i], state->cleared) == lfirst(cell)))
+				(state->stamps[i] != NULL &&
+				 cdc_stamp_max(state->stamps[i], state->cleared) == lfirst(cell)))
 				columns = bms_add_member(columns, i);
 		}
-		step->remnants = lappend(step->remnants, remnant(step->run, lfirst(cell), cdc_change_encode(target, row, columns)));
+		step->remnants = lappend(step->remnants, remnant(step->run, lfirst(cell),
+														 cdc_change_encode(target, row, columns)));
 	}
 	MemoryContextSwitchTo(old);
 }
@@ -167,7 +176,8 @@ cdc_reference_signal(CdcTarget *target, const CdcRow *row, const AttrNumber *att
 		int number = cdc_column_number(target, attnums[i]);
 		const CdcColumn *column = &target->columns[number];
 
-		if (column->type.by_text || column->type.tag == CDC_TAG_JSONB || column->generated || row->nulls[attnums[i] - 1])
+		if (column->type.by_text || column->type.tag == CDC_TAG_JSONB || column->generated ||
+			row->nulls[attnums[i] - 1])
 			return CDC_NO_BYTES;
 		buf.len = 0;
 		cdc_put_ordered(&buf, cdc_change_value(target, row, number));
@@ -189,8 +199,8 @@ cdc_signal_references(CdcStep *step, MemoryContext results, const CdcRow *row)
 	foreach(cell, step->run->links->referenced)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		CdcBytes signal = cdc_reference_signal(step->run->target, row, index->rd_index->indkey.values,
-											   index->rd_index->indnkeyatts);
+		CdcBytes signal = cdc_reference_signal(
+			step->run->target, row, index->rd_index->indkey.values, index->rd_index->indnkeyatts);
 		MemoryContext old = MemoryContextSwitchTo(results);
 		CdcBytes *copy = palloc(sizeof(CdcBytes));
 

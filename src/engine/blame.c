@@ -19,18 +19,21 @@ violates_key(const CdcRun *run, const ErrorData *error)
 {
 	Oid index;
 
-	if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION || !error->schema_name || !error->constraint_name)
+	if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION || !error->schema_name ||
+		!error->constraint_name)
 		return false;
 	index = get_relname_relid(error->constraint_name, get_namespace_oid(error->schema_name, true));
-	return OidIsValid(index) && (index == run->target->key_index ||
-								 list_member_oid(get_partition_ancestors(index), run->target->key_index));
+	return OidIsValid(index) &&
+		   (index == run->target->key_index ||
+			list_member_oid(get_partition_ancestors(index), run->target->key_index));
 }
 
 /* Whether two rows want one value, so that their order matters. */
 bool
 cdc_is_clash(const CdcRun *run, const ErrorData *error)
 {
-	return (error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION || error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION) &&
+	return (error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION ||
+			error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION) &&
 		   run->links->unique_indexes != NIL && !violates_key(run, error);
 }
 
@@ -49,7 +52,8 @@ cdc_lost_race(const CdcStep *step, const ErrorData *error)
 
 	cdc_target_become_owner(target, &scope);
 	key = cdc_row_of_key(target, step->events->event.row);
-	if (!cdc_row_exists(target, key, GetTransactionSnapshot()) && cdc_row_exists(target, key, GetLatestSnapshot()))
+	if (!cdc_row_exists(target, key, GetTransactionSnapshot()) &&
+		cdc_row_exists(target, key, GetLatestSnapshot()))
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				 errmsg("could not serialize access due to concurrent insert")));
@@ -62,7 +66,8 @@ reason_for(int code)
 {
 	if (ERRCODE_TO_CATEGORY(code) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
 		return CDC_REASON_CONSTRAINT;
-	if (ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION || code == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+	if (ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION ||
+		code == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
 		return CDC_REASON_BAD_VALUE;
 	return CDC_REASON_ERROR;
 }
@@ -80,7 +85,8 @@ cdc_blame(CdcStep *step, CdcMode mode, const ErrorData *error)
 
 	/* A replay is still to come, and it may go through the other writer. */
 	if (step->events->next != NULL ||
-		(mode == CDC_COALESCE && step->run->target->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE))
+		(mode == CDC_COALESCE &&
+		 step->run->target->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE))
 		return failure;
 
 	if (code == ERRCODE_UNIQUE_VIOLATION || code == ERRCODE_EXCLUSION_VIOLATION ||

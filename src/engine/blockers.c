@@ -67,13 +67,15 @@ wait_for_row(TupleTableSlot *row, void *arg)
 
 /* The condition may use $1, an array that holds just the given row of our target. */
 static void
-wait_for_rows(Search *search, const CdcRegistration *reg, Relation rel, const char *condition, CdcRow *row, int limit)
+wait_for_rows(Search *search, const CdcRegistration *reg, Relation rel, const char *condition,
+			  CdcRow *row, int limit)
 {
 	CdcTarget *target = search->step->run->target;
 
 	search->searched = reg;
 	cdc_rows_run(target, target->rel,
-				 psprintf("SELECT %s FROM %s WHERE %s LIMIT %d", cdc_key_select_list(reg), cdc_rows_table(rel), condition, limit),
+				 psprintf("SELECT %s FROM %s WHERE %s LIMIT %d", cdc_key_select_list(reg),
+						  cdc_rows_table(rel), condition, limit),
 				 list_make1(row), wait_for_row, search);
 }
 
@@ -93,24 +95,32 @@ find_rivals(Search *search, Oid index_oid, CdcRow *row)
 	initStringInfo(&condition);
 	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
 	{
-		char *column = TextDatumGetCString(DirectFunctionCall3(pg_get_indexdef_ext, ObjectIdGetDatum(index_oid),
-															   Int32GetDatum(i + 1), BoolGetDatum(false)));
+		char *column = TextDatumGetCString(
+			DirectFunctionCall3(pg_get_indexdef_ext, ObjectIdGetDatum(index_oid),
+								Int32GetDatum(i + 1), BoolGetDatum(false)));
 		Oid type = index->rd_opcintype[i];
 
-		appendStringInfo(&condition, "%s(%s) %s (SELECT %s FROM pg_catalog.unnest($1))", i > 0 ? " AND " : "", column,
-						 cdc_sql_operator(operators ? operators[i] : get_opfamily_member(index->rd_opfamily[i], type, type, BTEqualStrategyNumber)),
+		appendStringInfo(&condition, "%s(%s) %s (SELECT %s FROM pg_catalog.unnest($1))",
+						 i > 0 ? " AND " : "", column,
+						 cdc_sql_operator(operators ?
+											  operators[i] :
+											  get_opfamily_member(index->rd_opfamily[i], type, type,
+																  BTEqualStrategyNumber)),
 						 column);
 	}
 	if (predicate != NIL)
 		appendStringInfo(&condition, " AND %s",
-						 deparse_expression((Node *) make_ands_explicit(predicate), deparse_context_for("t", run->reg->relid), false, false));
+						 deparse_expression((Node *) make_ands_explicit(predicate),
+											deparse_context_for("t", run->reg->relid), false,
+											false));
 	index_close(index, NoLock);
 	wait_for_rows(search, run->reg, run->target->rel, condition.data, row, MAX_BLOCKERS);
 }
 
 /* The parent's key that the row refers to; empty if the foreign key is not to that key. */
 static CdcBytes
-parent_key(CdcTarget *target, const CdcRow *row, const ForeignKeyCacheInfo *link, const CdcRegistration *parent)
+parent_key(CdcTarget *target, const CdcRow *row, const ForeignKeyCacheInfo *link,
+		   const CdcRegistration *parent)
 {
 	StringInfoData key = cdc_small_buffer();
 	CdcBytes parts[INDEX_MAX_KEYS];
@@ -119,7 +129,8 @@ parent_key(CdcTarget *target, const CdcRow *row, const ForeignKeyCacheInfo *link
 		return CDC_NO_BYTES;
 	for (int i = 0; i < link->nkeys; i++)
 	{
-		int part = cdc_name_position(parent->key, get_attname(link->confrelid, link->confkey[i], false));
+		int part =
+			cdc_name_position(parent->key, get_attname(link->confrelid, link->confkey[i], false));
 
 		if (part < 0)
 			return CDC_NO_BYTES;
@@ -140,7 +151,8 @@ same_types(CdcTarget *target, const ForeignKeyCacheInfo *link)
 
 		cdc_type_init(&type, get_atttype(link->confrelid, link->confkey[i]), -1);
 		if (type.by_text || get_attgenerated(link->confrelid, link->confkey[i]) ||
-			cdc_tag_kind(type.tag) != cdc_tag_kind(target->columns[cdc_column_number(target, link->conkey[i])].type.tag))
+			cdc_tag_kind(type.tag) !=
+				cdc_tag_kind(target->columns[cdc_column_number(target, link->conkey[i])].type.tag))
 			return false;
 	}
 	return true;
@@ -160,7 +172,8 @@ find_parents(Search *search, const CdcRow *row)
 		CdcRun *parent = cdc_session_find(run->session, link->confrelid);
 		CdcBytes key = CDC_NO_BYTES;
 
-		if (search->error->constraint_name == NULL || strcmp(get_constraint_name(link->conoid), search->error->constraint_name) != 0)
+		if (search->error->constraint_name == NULL ||
+			strcmp(get_constraint_name(link->conoid), search->error->constraint_name) != 0)
 			continue;
 		if (parent != NULL)
 			key = parent_key(run->target, row, link, parent->reg);
@@ -192,9 +205,12 @@ find_child(Search *search, const CdcRun *child, CdcRow *old)
 			continue;
 		initStringInfo(&condition);
 		for (int i = 0; i < link->nkeys; i++)
-			appendStringInfo(&condition, "%s($1[1]).%s %s t.%s", i > 0 ? " AND " : "", cdc_rows_column(target->rel, link->confkey[i]),
-							 cdc_sql_operator(link->conpfeqop[i]), cdc_rows_column(rel, link->conkey[i]));
-		wait_for_rows(search, child->reg, rel, condition.data, old, child == search->step->run ? 2 : 1);
+			appendStringInfo(&condition, "%s($1[1]).%s %s t.%s", i > 0 ? " AND " : "",
+							 cdc_rows_column(target->rel, link->confkey[i]),
+							 cdc_sql_operator(link->conpfeqop[i]),
+							 cdc_rows_column(rel, link->conkey[i]));
+		wait_for_rows(search, child->reg, rel, condition.data, old,
+					  child == search->step->run ? 2 : 1);
 	}
 	cdc_scope_end(&scope);
 	table_close(rel, NoLock);
@@ -221,7 +237,8 @@ run_search(void *arg)
 		foreach(cell, run->links->unique_indexes)
 			find_rivals(search, lfirst_oid(cell), row);
 	}
-	if (!clash && (row == NULL || !find_parents(search, row) || cdc_step_is_move(search->step)) && old != NULL)
+	if (!clash && (row == NULL || !find_parents(search, row) || cdc_step_is_move(search->step)) &&
+		old != NULL)
 	{
 		foreach(cell, run->children)
 		{

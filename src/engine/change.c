@@ -11,8 +11,8 @@
 
 /* Returns false if the events leave the column alone. */
 static bool
-new_value(CdcTarget *target, const CdcKeyState *state, int number, const CdcRow *key, const CdcRow *old,
-		  Datum *value, bool *isnull)
+new_value(CdcTarget *target, const CdcKeyState *state, int number, const CdcRow *key,
+		  const CdcRow *old, Datum *value, bool *isnull)
 {
 	CdcColumn *column = &target->columns[number];
 	bool set = true;
@@ -65,11 +65,12 @@ cdc_change_row(CdcTarget *target, const CdcKeyState *state, const CdcRow *key, c
 		bool same;
 
 		if (column->attnum == 0 || (column->generated && !column->is_key) ||
-			!new_value(target, state, i, key, old, &row->values[place], &row->nulls[place]) || old == NULL)
+			!new_value(target, state, i, key, old, &row->values[place], &row->nulls[place]) ||
+			old == NULL)
 			continue;
 		same = row->nulls[place] == old->nulls[place] &&
-			   (row->nulls[place] ||
-				datum_image_eq(row->values[place], old->values[place], column->type.byval, column->type.len));
+			   (row->nulls[place] || datum_image_eq(row->values[place], old->values[place],
+													column->type.byval, column->type.len));
 
 		/* Keeping the old datum keeps its TOAST storage. */
 		if (same)
@@ -94,7 +95,8 @@ cdc_change_must_evict(CdcTarget *target, const CdcKeyState *state)
 	{
 		CdcColumn *column = &target->columns[i];
 
-		if (state->dropped[i] && column->not_null && !column->generated && !cdc_column_has_default(target, column))
+		if (state->dropped[i] && column->not_null && !column->generated &&
+			!cdc_column_has_default(target, column))
 			return true;
 	}
 	return false;
@@ -111,7 +113,8 @@ cdc_change_value(CdcTarget *target, const CdcRow *row, int number)
 	cdc_scope_begin(&scope);
 	if (column->type.by_text)
 		cdc_scope_pin_formats(&scope);
-	cdc_put_value(&buf, &column->type, row->values[column->attnum - 1], row->nulls[column->attnum - 1]);
+	cdc_put_value(&buf, &column->type, row->values[column->attnum - 1],
+				  row->nulls[column->attnum - 1]);
 	cdc_scope_end(&scope);
 	return cdc_only_value(&buf);
 }

@@ -29,7 +29,8 @@ void
 cdc_chunk_begin(CdcChunk *chunk, CdcSession *session, CdcMode mode, CdcSpool *failures)
 {
 	*chunk = (CdcChunk){.session = session, .mode = mode, .failures = failures, .capacity = 8};
-	chunk->context = AllocSetContextCreate(CurrentMemoryContext, "cdc chunk", ALLOCSET_DEFAULT_SIZES);
+	chunk->context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc chunk", ALLOCSET_DEFAULT_SIZES);
 	chunk->steps = palloc(sizeof(CdcStep) * chunk->capacity);
 }
 
@@ -64,13 +65,16 @@ cdc_chunk_add(CdcChunk *chunk, CdcRun *run, CdcBytes record, bool is_failure)
 	chunk->size += (sizeof(CdcStepEvent) + record.len) * (OidIsValid(run->reg->history) ? 4 : 1);
 
 	last = chunk->nsteps > 0 ? &chunk->last->event : NULL;
-	same_key = last != NULL && chunk->steps[chunk->nsteps - 1].run == run && cdc_bytes_equal(last->key, item->event.key);
+	same_key = last != NULL && chunk->steps[chunk->nsteps - 1].run == run &&
+			   cdc_bytes_equal(last->key, item->event.key);
 	if (same_key && item->event.op == CDC_OP_TRUNCATE && last->op == CDC_OP_TRUNCATE &&
-		last->number == item->event.number && cdc_stamp_compare(&last->stamp, &item->event.stamp) == 0)
+		last->number == item->event.number &&
+		cdc_stamp_compare(&last->stamp, &item->event.stamp) == 0)
 		return;
 	if (same_key && chunk->mode != CDC_REPLAY)
 		chunk->last->next = item;
-	else if (is_failure && cdc_get_failure(chunk->session, record).retry == CDC_RETRY_IF_KEY_CHANGED)
+	else if (is_failure &&
+			 cdc_get_failure(chunk->session, record).retry == CDC_RETRY_IF_KEY_CHANGED)
 		add_step(chunk, run, item)->failure = record;
 	else
 		(void) add_step(chunk, run, item);
@@ -144,7 +148,8 @@ fail_step(CdcChunk *chunk, CdcStep *step, const ErrorData *error)
 static void
 apply_steps(CdcChunk *chunk)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc range", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc range", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 	CdcRange range = {chunk->session, chunk->mode, chunk->steps, .results = chunk->context};
 	int width = chunk->nsteps;
@@ -162,10 +167,12 @@ apply_steps(CdcChunk *chunk)
 		}
 		else if (chunk->mode == CDC_TOGETHER)
 			break;
-		else if (chunk->stop_at_clash && cdc_is_clash(chunk->steps[Max(range.blame, range.from)].run, range.error))
+		else if (chunk->stop_at_clash &&
+				 cdc_is_clash(chunk->steps[Max(range.blame, range.from)].run, range.error))
 			chunk->gave_up = true;
 		else if (range.blame != range.from)
-			width = (range.blame > range.from ? range.blame : (range.from + range.to) / 2) - range.from;
+			width =
+				(range.blame > range.from ? range.blame : (range.from + range.to) / 2) - range.from;
 		else if (!cdc_lost_race(&chunk->steps[range.from], range.error) || ++races > MAX_RACES)
 		{
 			fail_step(chunk, &chunk->steps[range.from++], range.error);
@@ -195,7 +202,8 @@ record_outcomes(CdcChunk *chunk, CdcStep *step)
 		}
 		accepted = true;
 		if (item->event.op != CDC_OP_TRUNCATE && item->event.seq >= 0)
-			cdc_set_outcome(round, item->event.seq, item->verdict == CDC_VERDICT_APPLIED ? CDC_APPLIED : CDC_STALE);
+			cdc_set_outcome(round, item->event.seq,
+							item->verdict == CDC_VERDICT_APPLIED ? CDC_APPLIED : CDC_STALE);
 	}
 	chunk->succeeded += accepted;
 	round->ties += step->ties;

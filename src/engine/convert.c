@@ -59,12 +59,16 @@ column_of_field(CdcConverter *converter, CdcBytes name, const JsonbValue *value,
 		return -1;
 
 	converter->reason = CDC_REASON_UNKNOWN_COLUMN;
-	ereport(ERROR,
-			(errcode(ERRCODE_UNDEFINED_COLUMN),
-			 errmsg("table \"%s\" has no column \"%s\"", cdc_target_name(target), cdc_bytes_string(name)),
-			 mode == CDC_UNKNOWN_ADD ?
-				 errhint("It could not be added: see cdc_apply.max_added_columns, or add it yourself.") :
-				 errhint("Add the column, or set unknown_columns to 'ignore' or 'add' with cdc.register().")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_UNDEFINED_COLUMN),
+		 errmsg("table \"%s\" has no column \"%s\"", cdc_target_name(target),
+				cdc_bytes_string(name)),
+		 mode == CDC_UNKNOWN_ADD ?
+			 errhint(
+				 "It could not be added: see cdc_apply.max_added_columns, or add it yourself.") :
+			 errhint(
+				 "Add the column, or set unknown_columns to 'ignore' or 'add' with cdc.register().")));
 }
 
 static void
@@ -91,7 +95,8 @@ read_object(CdcConverter *converter, Jsonb *object, const char *what, bool liter
 		int number;
 
 		(void) JsonbIteratorNext(&fields, &json, true);
-		number = column_of_field(converter, cdc_bytes(name.val.string.val, name.val.string.len), &json, key_only);
+		number = column_of_field(converter, cdc_bytes(name.val.string.val, name.val.string.len),
+								 &json, key_only);
 		if (number < 0)
 			continue;
 		column = &converter->target->columns[number];
@@ -211,10 +216,11 @@ cdc_convert_json(CdcConverter *converter, const CdcDelivery *delivery, CdcEvent 
 
 	begin_event(converter);
 	if (is_given(delivery->data))
-		read_object(converter, delivery->data, "data", delivery->literal, event->op == CDC_OP_DELETE,
-					converter->values);
+		read_object(converter, delivery->data, "data", delivery->literal,
+					event->op == CDC_OP_DELETE, converter->values);
 	if (has_old_key)
-		read_object(converter, delivery->old_key, "old_key", delivery->literal, true, converter->old_values);
+		read_object(converter, delivery->old_key, "old_key", delivery->literal, true,
+					converter->old_values);
 
 	/* Either may leave out the parts of the key that do not change. */
 	for (int i = 0; has_old_key && i < target->nkeys; i++)

@@ -30,7 +30,8 @@ typedef struct CdcConverter
 	StringInfoData keys;
 } CdcConverter;
 
-extern void cdc_converter_init(CdcConverter *converter, CdcTarget *target, const Bitmapset *unchecked);
+extern void cdc_converter_init(CdcConverter *converter, CdcTarget *target,
+							   const Bitmapset *unchecked);
 extern void cdc_convert_json(CdcConverter *converter, const CdcDelivery *delivery, CdcEvent *event);
 extern void cdc_convert_row(CdcConverter *converter, CdcBytes row, CdcEvent *event);
 

@@ -15,7 +15,8 @@
 #include "store/map.h"
 
 void
-cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt, const CdcHold *hold, StringInfo scratch)
+cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt, const CdcHold *hold,
+			   StringInfo scratch)
 {
 	CdcBytes item;
 
@@ -89,9 +90,9 @@ same_json(Jsonb *a, Jsonb *b)
 static bool
 same_delivery(const CdcDelivery *a, const CdcDelivery *b, CdcBytes version)
 {
-	return a->op == b->op && cdc_bytes_equal(a->op_text, b->op_text) && cdc_bytes_equal(a->id, b->id) &&
-		   cdc_bytes_equal(a->version, version) && same_json(a->data, b->data) &&
-		   same_json(a->old_key, b->old_key);
+	return a->op == b->op && cdc_bytes_equal(a->op_text, b->op_text) &&
+		   cdc_bytes_equal(a->id, b->id) && cdc_bytes_equal(a->version, version) &&
+		   same_json(a->data, b->data) && same_json(a->old_key, b->old_key);
 }
 
 static bool
@@ -129,7 +130,8 @@ cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, int64 batch)
 	{
 		CdcHold other = cdc_hold_read(&scan);
 
-		found = other.id != event->id && same_delivery(&other.event, &event->event, event->event.version);
+		found = other.id != event->id &&
+				same_delivery(&other.event, &event->event, event->event.version);
 	}
 	cdc_scan_close(&scan);
 	return found || (batch != 0 && repeats_logged(run, &event->event, version, batch));

@@ -9,8 +9,8 @@
 #include "engine/session.h"
 #include "store/holds.h"
 
-extern void cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt, const CdcHold *hold,
-						   StringInfo scratch);
+extern void cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt,
+						   const CdcHold *hold, StringInfo scratch);
 extern void cdc_dedupe(CdcRun *run);
 extern bool cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, int64 batch);
 

@@ -13,7 +13,8 @@
 static void
 set_constraints(List *constraints, bool deferred)
 {
-	ConstraintsSetStmt statement = {.type = T_ConstraintsSetStmt, .constraints = constraints, .deferred = deferred};
+	ConstraintsSetStmt statement = {
+		.type = T_ConstraintsSetStmt, .constraints = constraints, .deferred = deferred};
 
 	if (constraints != NIL)
 		AfterTriggerSetState(&statement);

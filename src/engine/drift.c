@@ -44,12 +44,14 @@ alter_target(CdcRun *run, const char *action)
 
 	cdc_target_become_owner(run->target, &scope);
 	cdc_target_close(run->target);
-	done = cdc_guard(run_sql, psprintf("ALTER TABLE %s %s", cdc_sql_relation(run->reg->relid), action), &error);
+	done = cdc_guard(
+		run_sql, psprintf("ALTER TABLE %s %s", cdc_sql_relation(run->reg->relid), action), &error);
 	cdc_scope_end(&scope);
 	describe_again(run);
 	if (!done)
 		ereport(WARNING,
-				(errmsg("could not alter table \"%s\" to fit its events", cdc_target_name(run->target)),
+				(errmsg("could not alter table \"%s\" to fit its events",
+						cdc_target_name(run->target)),
 				 errdetail_internal("%s", cdc_error_text(error))));
 	return done;
 }
@@ -62,7 +64,8 @@ admit_name(CdcRun *run, const char *name)
 	MemoryContext old;
 
 	if (name[0] == '\0' || SystemAttributeByName(name) != NULL ||
-		(OidIsValid(reg->history) && (strcmp(name, "valid_from") == 0 || strcmp(name, "valid_to") == 0)))
+		(OidIsValid(reg->history) &&
+		 (strcmp(name, "valid_from") == 0 || strcmp(name, "valid_to") == 0)))
 		return false;
 	if (cdc_name_position(reg->columns, name) >= 0)
 		return true;
@@ -82,7 +85,9 @@ cdc_drift_add_column(CdcRun *run, const char *name, Oid type, int32 typmod)
 {
 	return admit_name(run, name) &&
 		   alter_target(run, psprintf("ADD COLUMN %s %s", quote_identifier(name),
-									  format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY)));
+									  format_type_extended(type, typmod,
+														   FORMAT_TYPE_TYPEMOD_GIVEN |
+															   FORMAT_TYPE_FORCE_QUALIFY)));
 }
 
 static Oid

@@ -17,7 +17,8 @@
 static int64
 take_holds(CdcRun *run, CdcDue due, int64 limit)
 {
-	MemoryContext block = AllocSetContextCreate(CurrentMemoryContext, "cdc holds", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext block =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc holds", ALLOCSET_DEFAULT_SIZES);
 	int64 taken = 0;
 	CdcScan scan;
 	bool more;
@@ -29,12 +30,15 @@ take_holds(CdcRun *run, CdcDue due, int64 limit)
 		CdcInput *inputs = palloc(sizeof(CdcInput) * CDC_BATCH_EVENTS);
 		int count = 0;
 
-		for (; more && count < CDC_BATCH_EVENTS && MemoryContextMemAllocated(block, false) < 4 * CDC_BATCH_SIZE; count++)
+		for (; more && count < CDC_BATCH_EVENTS &&
+			   MemoryContextMemAllocated(block, false) < 4 * CDC_BATCH_SIZE;
+			 count++)
 		{
 			CdcHold *hold = palloc(sizeof(CdcHold));
 
 			*hold = cdc_hold_read(&scan);
-			inputs[count] = (CdcInput){CDC_FROM_HOLD, hold->event, .number = hold->number, .hold = hold};
+			inputs[count] =
+				(CdcInput){CDC_FROM_HOLD, hold->event, .number = hold->number, .hold = hold};
 			more = ++taken < limit && cdc_scan_next(&scan);
 		}
 		cdc_intake(run, inputs, count);
@@ -49,7 +53,8 @@ take_holds(CdcRun *run, CdcDue due, int64 limit)
 static int64
 take_batches(CdcRun *run, int64 limit)
 {
-	MemoryContext block = AllocSetContextCreate(CurrentMemoryContext, "cdc batches", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext block =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc batches", ALLOCSET_DEFAULT_SIZES);
 	int64 taken = 0;
 	CdcScan scan;
 	bool more;
@@ -61,7 +66,8 @@ take_batches(CdcRun *run, int64 limit)
 		CdcInput *inputs = palloc(sizeof(CdcInput));
 		int count = 0;
 
-		while (more && count < CDC_BATCH_EVENTS / 10 && MemoryContextMemAllocated(block, false) < CDC_BATCH_SIZE)
+		while (more && count < CDC_BATCH_EVENTS / 10 &&
+			   MemoryContextMemAllocated(block, false) < CDC_BATCH_SIZE)
 		{
 			CdcBatch batch = cdc_log_read(&scan, true);
 
@@ -69,7 +75,8 @@ take_batches(CdcRun *run, int64 limit)
 				cdc_log_split(&scan, &batch, (int) (limit - taken));
 			inputs = repalloc(inputs, sizeof(CdcInput) * (count + batch.count));
 			for (int i = 0; i < batch.count; i++)
-				inputs[count++] = (CdcInput){CDC_FROM_LOG, batch.events[i].event, batch.number, batch.number + i};
+				inputs[count++] =
+					(CdcInput){CDC_FROM_LOG, batch.events[i].event, batch.number, batch.number + i};
 			taken += batch.count;
 			more = taken < limit && cdc_scan_next(&scan);
 		}
@@ -90,7 +97,7 @@ cdc_take_pending(CdcRun *run, int64 limit)
 	return taken + take_batches(run, limit - taken);
 }
 
-/* Returns whether there were any.  Those of a target that we may not write wait for its own call. */
+/* False if there were none.  Those of a target that we may not write wait for its own call. */
 static bool
 take_woken(CdcSession *session)
 {

@@ -43,7 +43,8 @@ CdcNote
 cdc_get_note(CdcBytes *in)
 {
 	uint8 flags = cdc_get_byte(in);
-	CdcNote note = {.waits_on_key = (flags & 4) != 0, .suspect = (flags & 2) != 0, .again = (flags & 1) != 0};
+	CdcNote note = {
+		.waits_on_key = (flags & 4) != 0, .suspect = (flags & 2) != 0, .again = (flags & 1) != 0};
 
 	note.batch = (int64) cdc_get_varint(in);
 	note.reason = get_string(in);

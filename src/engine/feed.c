@@ -61,7 +61,8 @@ plan_truncates(Feed *feed)
 	foreach(cell, cdc_live_truncates(feed->run))
 	{
 		CdcEvent *truncate = lfirst(cell);
-		bool overtaken = !truncate->unversioned && !cdc_stamp_below(round->rules.floor, &truncate->stamp);
+		bool overtaken =
+			!truncate->unversioned && !cdc_stamp_below(round->rules.floor, &truncate->stamp);
 
 		cdc_set_outcome(round, truncate->seq, overtaken ? CDC_STALE : CDC_APPLIED);
 		if (truncate->unversioned)
@@ -76,13 +77,15 @@ plan_truncates(Feed *feed)
 	if (!history && list_length(feed->for_rows) > 2)
 		feed->for_rows = list_make2(linitial(feed->versioned), llast(feed->versioned));
 	if (feed->unversioned != NIL)
-		feed->for_rows = lappend(lappend(feed->for_rows, linitial(feed->unversioned)), llast(feed->unversioned));
+		feed->for_rows =
+			lappend(lappend(feed->for_rows, linitial(feed->unversioned)), llast(feed->unversioned));
 
 	foreach(cell, history && round->rules.floor ? cdc_journal_truncates(feed->run->reg) : NIL)
 	{
 		CdcEvent *earlier = palloc(sizeof(CdcEvent));
 
-		*earlier = (CdcEvent){.seq = -1, .op = CDC_OP_TRUNCATE, .stamp = *(CdcStamp *) lfirst(cell)};
+		*earlier =
+			(CdcEvent){.seq = -1, .op = CDC_OP_TRUNCATE, .stamp = *(CdcStamp *) lfirst(cell)};
 		feed->versioned = lappend(feed->versioned, earlier);
 	}
 	list_sort(feed->versioned, compare_events);
@@ -151,7 +154,9 @@ sweep_table(Feed *feed, Oid relid)
 	CdcScope scope;
 
 	cdc_target_become_owner(feed->run->target, &scope);
-	cdc_sql_run(psprintf("SELECT %s FROM %s", cdc_key_select_list(feed->run->reg), cdc_rows_table(rel)), NULL, sweep_row, feed);
+	cdc_sql_run(
+		psprintf("SELECT %s FROM %s", cdc_key_select_list(feed->run->reg), cdc_rows_table(rel)),
+		NULL, sweep_row, feed);
 	cdc_scope_end(&scope);
 	table_close(rel, NoLock);
 }
@@ -162,13 +167,15 @@ cdc_feed(CdcRun *run, CdcSink sink, void *arg)
 	CdcRound *round = run->round;
 	CdcEvent adoption = {.seq = -1, .op = CDC_OP_UNKNOWN};
 	Feed feed = {run, sink, arg, .record = cdc_small_buffer()};
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc feed", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc feed", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
 	CdcBytes rest;
 
 	plan_truncates(&feed);
 	old = MemoryContextSwitchTo(scratch);
-	for (cdc_spool_rewind(round->events); cdc_spool_next(round->events, &rest); MemoryContextReset(scratch))
+	for (cdc_spool_rewind(round->events); cdc_spool_next(round->events, &rest);
+		 MemoryContextReset(scratch))
 	{
 		CdcEvent event;
 		CdcBytes record = cdc_get_event(&rest, &event);

@@ -104,7 +104,8 @@ cdc_state_store(const CdcKeyState *state, StringInfo buf)
 	if (!state->cleared && !state->deleted && !cdc_state_is_live(state))
 		return;
 	cdc_put_byte(buf, (state->cleared ? HAS_CLEARED : 0) | (state->deleted ? HAS_DELETED : 0) |
-						  (state->moved ? HAS_MOVED : 0) | (state->moved_values ? HAS_MOVED_VALUES : 0) |
+						  (state->moved ? HAS_MOVED : 0) |
+						  (state->moved_values ? HAS_MOVED_VALUES : 0) |
 						  (state->horizon.len > 0 ? HAS_HORIZON : 0));
 	if (state->horizon.len > 0)
 		cdc_put_bytes(buf, state->horizon);
@@ -350,7 +351,8 @@ cdc_fold(CdcKeyState *state, const CdcEvent *event)
 			return CDC_VERDICT_TOO_LATE;
 	}
 	count_tie(state, &event->stamp);
-	changed = removal ? fold_removal(state, &event->stamp) : fold_upsert(state, &event->stamp, event->row);
+	changed = removal ? fold_removal(state, &event->stamp) :
+						fold_upsert(state, &event->stamp, event->row);
 	state->touched |= changed;
 	return changed ? CDC_VERDICT_APPLIED : CDC_VERDICT_STALE;
 }
@@ -374,8 +376,9 @@ choose_carried(const CdcKeyState *from, const CdcKeyState *to, const CdcStamp *s
 			continue;
 		if (bms_is_member(i, rules->named) && overtaken)
 			return false;
-		if (!overtaken && (from->stamps[i] != NULL || (cdc_stamp_below(newest_upsert(from), stamp) &&
-													   cdc_stamp_below(newest_upsert(to), stamp))))
+		if (!overtaken &&
+			(from->stamps[i] != NULL || (cdc_stamp_below(newest_upsert(from), stamp) &&
+										 cdc_stamp_below(newest_upsert(to), stamp))))
 			*carried = bms_add_member(*carried, i);
 	}
 	return true;

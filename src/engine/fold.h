@@ -68,7 +68,8 @@ extern bool cdc_state_has_values(const CdcKeyState *state);
 extern bool cdc_state_is_flagged(const CdcKeyState *state);
 extern const CdcStamp *cdc_state_newest(const CdcKeyState *state);
 
-extern void cdc_place_unversioned(const CdcKeyState *state, const CdcKeyState *other, CdcEvent *event);
+extern void cdc_place_unversioned(const CdcKeyState *state, const CdcKeyState *other,
+								  CdcEvent *event);
 extern CdcVerdict cdc_fold(CdcKeyState *state, const CdcEvent *event);
 extern CdcVerdict cdc_fold_move(CdcKeyState *from, CdcKeyState *to, const CdcEvent *event,
 								bool row_exists, Bitmapset **carried);

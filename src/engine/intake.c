@@ -72,9 +72,13 @@ read_event(Intake *intake, const CdcInput *input)
 	const CdcDelivery *delivery = &input->event;
 	CdcConverter *converter = &intake->converter;
 
-	intake->event = (CdcEvent){.seq = intake->run->round->count, .number = input->number, .op = delivery->op};
+	intake->event =
+		(CdcEvent){.seq = intake->run->round->count, .number = input->number, .op = delivery->op};
 	intake->event.stamp = (CdcStamp){.rank = delivery->op, .id = delivery->id};
-	intake->receipt = (CdcReceipt){.origin = input->origin, .place = input->hold ? input->hold->id : input->batch, .version = delivery->version, .op_text = delivery->op_text};
+	intake->receipt = (CdcReceipt){.origin = input->origin,
+								   .place = input->hold ? input->hold->id : input->batch,
+								   .version = delivery->version,
+								   .op_text = delivery->op_text};
 	intake->converted = false;
 	converter->column = NULL;
 
@@ -180,7 +184,8 @@ is_expired(const CdcRegistration *reg, const CdcEvent *event, const CdcHold *hol
 	return OidIsValid(reg->history) ||
 		   (reg->sum_columns != NIL &&
 			(hold == NULL || strcmp(hold->reason, CDC_REASON_EXPIRED) == 0 ||
-			 strcmp(hold->reason, CDC_REASON_BAD_VERSION) == 0 || strcmp(hold->reason, CDC_REASON_ID_CONFLICT) == 0));
+			 strcmp(hold->reason, CDC_REASON_BAD_VERSION) == 0 ||
+			 strcmp(hold->reason, CDC_REASON_ID_CONFLICT) == 0));
 }
 
 /* Applies the target's options. */
@@ -293,7 +298,8 @@ prepare(Intake *intake, CdcRun *run)
 	intake->version = cdc_small_buffer();
 	intake->identity = cdc_small_buffer();
 	intake->record = cdc_small_buffer();
-	intake->scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc event", ALLOCSET_DEFAULT_SIZES);
+	intake->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc event", ALLOCSET_DEFAULT_SIZES);
 }
 
 /* Leaves garbage in the current memory context. */
@@ -316,7 +322,8 @@ cdc_intake(CdcRun *run, const CdcInput *inputs, int count)
 		if (intake.converted)
 			ReThrowError(error);
 		hold_for(&intake, intake.converter.reason,
-				 column ? psprintf("column \"%s\": %s", column, cdc_error_text(error)) : cdc_error_text(error));
+				 column ? psprintf("column \"%s\": %s", column, cdc_error_text(error)) :
+						  cdc_error_text(error));
 		add_to_round(&intake, &inputs[intake.next++]);
 	}
 	cdc_scope_end(&scope);

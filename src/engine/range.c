@@ -29,8 +29,10 @@ typedef struct Applier
 static bool
 needs_sql(const CdcRange *range, const CdcStep *step)
 {
-	return cdc_writer_choice == CDC_WRITER_SQL || step->run->links->needs_sql || cdc_step_is_move(step) ||
-		   (range->mode == CDC_REPLAY && step->run->target->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE);
+	return cdc_writer_choice == CDC_WRITER_SQL || step->run->links->needs_sql ||
+		   cdc_step_is_move(step) ||
+		   (range->mode == CDC_REPLAY &&
+			step->run->target->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE);
 }
 
 static CdcWriter *
@@ -42,7 +44,8 @@ writer_for(Applier *applier, const CdcStep *step)
 
 	if (*writer == NULL)
 	{
-		*writer = (sql ? cdc_sql_writer : cdc_direct_writer)(step->run->target, step->run->links, &range->blame);
+		*writer = (sql ? cdc_sql_writer : cdc_direct_writer)(step->run->target, step->run->links,
+															 &range->blame);
 		(*writer)->together = range->mode == CDC_TOGETHER;
 	}
 	return *writer;
@@ -55,7 +58,8 @@ statement_end(const CdcRange *range, int from)
 	static int statement = 0;
 	const CdcStep *first = &range->steps[from];
 	const CdcStamp *stamp = &first->events->event.stamp;
-	int limit = range->mode != CDC_TOGETHER && needs_sql(range, first) ? from + MAX_SQL_STEPS : range->to;
+	int limit =
+		range->mode != CDC_TOGETHER && needs_sql(range, first) ? from + MAX_SQL_STEPS : range->to;
 	int end;
 
 	if (cdc_step_is_move(first))
@@ -66,10 +70,12 @@ statement_end(const CdcRange *range, int from)
 		const CdcStep *step = &range->steps[end];
 		const CdcEvent *event = &step->events->event;
 
-		if (end > from && (step->run != first->run || cdc_step_is_move(step) || step->entry->tag == statement))
+		if (end > from &&
+			(step->run != first->run || cdc_step_is_move(step) || step->entry->tag == statement))
 			break;
 		if (end > from && range->mode == CDC_REPLAY &&
-			(event->stamp.rank != stamp->rank || !cdc_bytes_equal(event->stamp.version, stamp->version) ||
+			(event->stamp.rank != stamp->rank ||
+			 !cdc_bytes_equal(event->stamp.version, stamp->version) ||
 			 (event->unversioned && event->number != first->events->event.number)))
 			break;
 		step->entry->tag = statement;
@@ -120,7 +126,8 @@ apply_steps(void *arg)
 	int nwriters = list_length(range->session->runs) * 2;
 	Applier applier = {range, palloc0(sizeof(CdcWriter *) * nwriters)};
 
-	applier.scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc step", ALLOCSET_DEFAULT_SIZES);
+	applier.scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc step", ALLOCSET_DEFAULT_SIZES);
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	cdc_deferred_begin_range(range->session);
 	for (int from = range->from, to; from < range->to; from = to)

@@ -42,7 +42,8 @@ typedef struct Attempt
 
 /* At one version, rows come parents first and go children first. */
 static void
-queue_for_replay(Attempt *attempt, CdcRun *run, const CdcEvent *event, CdcBytes record, bool is_failure)
+queue_for_replay(Attempt *attempt, CdcRun *run, const CdcEvent *event, CdcBytes record,
+				 bool is_failure)
 {
 	StringInfo order = &attempt->order;
 
@@ -189,9 +190,11 @@ check_sweeps(Attempt *attempt)
 		if (failure.event.seq < 0)
 			ereport(ERROR,
 					(errcode(ERRCODE_DATA_EXCEPTION),
-					 errmsg("could not bring a row of \"%s\" into its history", cdc_target_name(failure.run->target)),
+					 errmsg("could not bring a row of \"%s\" into its history",
+							cdc_target_name(failure.run->target)),
 					 errdetail_internal("%s", failure.note.detail)));
-		if (failure.event.op == CDC_OP_TRUNCATE && cdc_outcome(failure.run->round, failure.event.seq) != CDC_HELD)
+		if (failure.event.op == CDC_OP_TRUNCATE &&
+			cdc_outcome(failure.run->round, failure.event.seq) != CDC_HELD)
 		{
 			cdc_note_add(failure.run->round, failure.event.seq, &failure.note);
 			clean = false;
@@ -204,11 +207,13 @@ check_sweeps(Attempt *attempt)
 static void
 note_failures(Attempt *attempt)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc failure", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc failure", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 	CdcBytes record;
 
-	for (cdc_spool_rewind(attempt->failures); cdc_spool_next(attempt->failures, &record); MemoryContextReset(scratch))
+	for (cdc_spool_rewind(attempt->failures); cdc_spool_next(attempt->failures, &record);
+		 MemoryContextReset(scratch))
 	{
 		CdcFailure failure = cdc_get_failure(attempt->session, record);
 
@@ -268,7 +273,13 @@ prepare_run(CdcRun *run)
 	const CdcTarget *target = run->target;
 	CdcRules *rules = &run->round->rules;
 
-	*rules = (CdcRules){.ncolumns = target->ncolumns, .key_column = target->keys[0], .soft = target->flag_column >= 0, .history = OidIsValid(run->reg->history), .named = run->reg->named, .floor = run->reg->floor, .horizon = run->reg->horizon};
+	*rules = (CdcRules){.ncolumns = target->ncolumns,
+						.key_column = target->keys[0],
+						.soft = target->flag_column >= 0,
+						.history = OidIsValid(run->reg->history),
+						.named = run->reg->named,
+						.floor = run->reg->floor,
+						.horizon = run->reg->horizon};
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		if (target->columns[i].is_sum)
@@ -326,7 +337,8 @@ attempt_until_done(Attempt *attempt)
 	{
 		const CdcRound *round = ((CdcRun *) lfirst(cell))->round;
 
-		saved = lappend(saved, memcpy(palloc_extended(round->count / 4 + 1, MCXT_ALLOC_HUGE), round->outcomes, round->count / 4 + 1));
+		saved = lappend(saved, memcpy(palloc_extended(round->count / 4 + 1, MCXT_ALLOC_HUGE),
+									  round->outcomes, round->count / 4 + 1));
 	}
 	while (!cdc_guard(run_attempt, attempt, NULL))
 	{
@@ -348,7 +360,8 @@ cdc_schedule(CdcSession *session)
 	{
 		CdcRun *run = lfirst(cell);
 
-		if (run->round == NULL || (run->round->count == run->round->duplicates && !run->round->adopt_all))
+		if (run->round == NULL ||
+			(run->round->count == run->round->duplicates && !run->round->adopt_all))
 			continue;
 		prepare_run(run);
 		attempt.runs = lappend(attempt.runs, run);

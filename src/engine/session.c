@@ -116,7 +116,8 @@ forget_session(void *session)
 static CdcSession *
 create_session(void)
 {
-	MemoryContext context = AllocSetContextCreate(CurTransactionContext, "cdc session", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(CurTransactionContext, "cdc session", ALLOCSET_DEFAULT_SIZES);
 	CdcSession *session = MemoryContextAllocZero(context, sizeof(CdcSession));
 
 	session->context = context;
@@ -247,10 +248,12 @@ cdc_run_count_hold(CdcRun *run, int64 hold)
 void
 cdc_run_count_old_hold(CdcRun *run, int64 hold)
 {
-	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = run->session->context};
+	HASHCTL control = {
+		.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = run->session->context};
 
 	if (run->counted_holds == NULL)
-		run->counted_holds = hash_create("cdc holds counted", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		run->counted_holds =
+			hash_create("cdc holds counted", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	(void) hash_search(run->counted_holds, &hold, HASH_ENTER, NULL);
 	run->last_hold = hold;
 }
@@ -259,7 +262,8 @@ bool
 cdc_run_has_counted(const CdcRun *run, int64 hold)
 {
 	return (run->first_hold != 0 && hold >= run->first_hold) ||
-		   (run->counted_holds != NULL && hash_search(run->counted_holds, &hold, HASH_FIND, NULL) != NULL);
+		   (run->counted_holds != NULL &&
+			hash_search(run->counted_holds, &hold, HASH_FIND, NULL) != NULL);
 }
 
 void

@@ -117,7 +117,8 @@ cdc_set_outcome(CdcRound *round, int64 seq, CdcStatus status)
 {
 	int shift = (int) (seq % 4 * 2);
 
-	round->outcomes[seq / 4] = (round->outcomes[seq / 4] & ~(3 << shift)) | (status - CDC_APPLIED) << shift;
+	round->outcomes[seq / 4] = (round->outcomes[seq / 4] & ~(3 << shift)) | (status - CDC_APPLIED)
+																				<< shift;
 }
 
 /* Appends bytes that put one key's events in the order to fold them. */

@@ -65,8 +65,8 @@ read_staged(Settler *settler, bool with_data)
 {
 	MemoryContext old = MemoryContextSwitchTo(settler->staged_context);
 
-	if (settler->staged.count == 0 &&
-		!cdc_log_find(&settler->staged_row, settler->run->reg->relid, true, settler->receipt.place, NULL))
+	if (settler->staged.count == 0 && !cdc_log_find(&settler->staged_row, settler->run->reg->relid,
+													true, settler->receipt.place, NULL))
 		elog(ERROR, "pending batch " INT64_FORMAT " has gone", settler->receipt.place);
 	settler->staged = cdc_log_read(&settler->staged_row, with_data);
 	settler->staged_has_data = with_data;
@@ -101,7 +101,8 @@ correct_ledger(Settler *settler, CdcBytes identity, int64 batch, bool remove)
 	CdcLedgerEntry entry = {settler->receipt.fingerprint, batch};
 
 	if (identity.len > 0)
-		cdc_sorter_put(settler->corrections, identity, remove ? CDC_NO_BYTES : cdc_ledger_value(&value, entry));
+		cdc_sorter_put(settler->corrections, identity,
+					   remove ? CDC_NO_BYTES : cdc_ledger_value(&value, entry));
 }
 
 static void
@@ -129,7 +130,9 @@ explain(Settler *settler, CdcHold *hold)
 	hold->identity = settler->receipt.identity;
 	hold->reason = settler->note.reason ? settler->note.reason : settler->receipt.reason.data;
 	hold->detail = settler->note.reason ? settler->note.detail : settler->receipt.detail.data;
-	hold->due = settler->note.again && (hold->id == 0 || settler->run->session->progressed) ? CDC_WOKEN : CDC_RESTING;
+	hold->due = settler->note.again && (hold->id == 0 || settler->run->session->progressed) ?
+					CDC_WOKEN :
+					CDC_RESTING;
 	hold->attempts++;
 	if (settler->event.key.len > 0)
 		hold->key = cdc_row_json(reg, key_columns(settler), false);
@@ -138,7 +141,8 @@ explain(Settler *settler, CdcHold *hold)
 	if (!settler->note.suspect)
 		return;
 	hold->reason = CDC_REASON_ID_CONFLICT;
-	hold->detail = "Another event came first with this id and other content. Discard this one, or send it under a new id.";
+	hold->detail =
+		"Another event came first with this id and other content. Discard this one, or send it under a new id.";
 	if (cdc_is_repeat(settler->run, hold, settler->event.stamp.version, settler->note.batch))
 		settler->outcome = CDC_DUPLICATE;
 }
@@ -198,7 +202,8 @@ static void
 settle_merged(Settler *settler)
 {
 	const CdcEvent *event = &settler->event;
-	CdcDelivery delivery = {event->op, settler->receipt.op_text, event->stamp.id, settler->receipt.version};
+	CdcDelivery delivery = {event->op, settler->receipt.op_text, event->stamp.id,
+							settler->receipt.version};
 
 	if (settler->outcome == CDC_DUPLICATE)
 		return;
@@ -220,7 +225,8 @@ release(Settler *settler, const CdcHold *hold)
 
 	if (settler->outcome == CDC_DUPLICATE || hold->stamp.len > 0)
 		return;
-	if (writer->batch.number == 0 || writer->batch.received_at != hold->received_at || cdc_batch_is_full(writer))
+	if (writer->batch.number == 0 || writer->batch.received_at != hold->received_at ||
+		cdc_batch_is_full(writer))
 	{
 		finish_batch(settler);
 		writer->batch.number = cdc_next_batch_number();
@@ -296,16 +302,19 @@ settle_events(CdcRun *run)
 {
 	CdcRound *round = run->round;
 	Settler settler = {.run = run, .corrections = cdc_sorter_create()};
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc settle", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc settle", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
 	CdcBytes record;
 	CdcBytes note;
 	int64 noted = next_note(round, &note);
 
-	settler.staged_context = AllocSetContextCreate(CurrentMemoryContext, "cdc staged", ALLOCSET_DEFAULT_SIZES);
+	settler.staged_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc staged", ALLOCSET_DEFAULT_SIZES);
 	cdc_batch_begin(&settler.writer, run->reg->relid, false);
 	old = MemoryContextSwitchTo(scratch);
-	for (cdc_spool_rewind(round->events); cdc_spool_next(round->events, &record); MemoryContextReset(scratch))
+	for (cdc_spool_rewind(round->events); cdc_spool_next(round->events, &record);
+		 MemoryContextReset(scratch))
 	{
 		cdc_get_event(&record, &settler.event);
 		settler.receipt = cdc_get_receipt(&record, &settler.event);

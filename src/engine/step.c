@@ -39,7 +39,9 @@ cdc_step_keys(const CdcStep *step, List *keys)
 	const CdcEvent *event = &step->events->event;
 
 	keys = lappend(keys, cdc_row_of_key(step->run->target, event->row));
-	return cdc_step_is_move(step) ? lappend(keys, cdc_row_of_key(step->run->target, event->old_row)) : keys;
+	return cdc_step_is_move(step) ?
+			   lappend(keys, cdc_row_of_key(step->run->target, event->old_row)) :
+			   keys;
 }
 
 static CdcRow *
@@ -63,7 +65,8 @@ version_of_row(CdcTarget *target, const CdcRow *row)
 	cdc_scope_begin(&scope);
 	if (column->type.tag == CDC_TAG_TEXT)
 		cdc_scope_pin_formats(&scope);
-	cdc_put_given_version(&given, &column->type, row->values[column->attnum - 1], row->nulls[column->attnum - 1]);
+	cdc_put_given_version(&given, &column->type, row->values[column->attnum - 1],
+						  row->nulls[column->attnum - 1]);
 	if (!cdc_version_is_absent(cdc_buffer_bytes(&given)))
 		cdc_version_resolve(target->reg->shape, cdc_buffer_bytes(&given), &version);
 	target->reg->changed |= nparts != target->reg->shape->nparts;
@@ -174,7 +177,8 @@ fold_move(Work *work, int place)
 static void
 check_not_hidden(Work *work, Side *side)
 {
-	if (work->step->run->links->row_security && cdc_row_exists(work->target, side->key, GetTransactionSnapshot()))
+	if (work->step->run->links->row_security &&
+		cdc_row_exists(work->target, side->key, GetTransactionSnapshot()))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("row-level security hides this row of table \"%s\"", cdc_target_name(work->target))));
@@ -225,7 +229,8 @@ write_move(Work *work)
 	Side *from = &work->old_side;
 	Side *to = &work->side;
 	bool in_place = from->row != NULL && from->state.touched && !cdc_state_is_live(&from->state) &&
-					!from->state.rules->soft && to->state.touched && to->state.restarted && find_row(work, to) == NULL;
+					!from->state.rules->soft && to->state.touched && to->state.restarted &&
+					find_row(work, to) == NULL;
 
 	for (int i = 0; i < work->target->nkeys; i++)
 	{
@@ -272,8 +277,9 @@ cdc_step_apply(CdcStep *step, CdcWriter *writer, int place, MemoryContext result
 	step->tried = true;
 	step->before = step->entry->value;
 	step->old_before = step->old_entry ? step->old_entry->value : CDC_NO_BYTES;
-	step->skipped = step->failure.len > 0 &&
-					cdc_get_failure(step->run->session, step->failure).state_hash == cdc_hash(step->before, 0);
+	step->skipped =
+		step->failure.len > 0 &&
+		cdc_get_failure(step->run->session, step->failure).state_hash == cdc_hash(step->before, 0);
 	if (step->skipped)
 		return;
 
@@ -322,5 +328,6 @@ cdc_step_preview(CdcStep *step, CdcWriter *writer, CdcRow **old)
 	*old = find_row(&work, cdc_step_is_move(step) ? &work.old_side : &work.side);
 	if (!cdc_state_is_live(&work.side.state))
 		return NULL;
-	return cdc_change_row(work.target, &work.side.state, work.side.key, find_row(&work, &work.side), &set, &differs);
+	return cdc_change_row(work.target, &work.side.state, work.side.key, find_row(&work, &work.side),
+						  &set, &differs);
 }

@@ -142,7 +142,8 @@ sort_failures(CdcSession *session, CdcSpool *failures, HTAB *knots)
 bool
 cdc_untangle(CdcSession *session, CdcSpool *failures)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cdc untangle", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc untangle", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(context);
 	HASHCTL control = {.keysize = sizeof(uint64), .entrysize = sizeof(Knot), .hcxt = context};
 	HTAB *knots = hash_create("cdc knots", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -175,7 +176,8 @@ cdc_untangle(CdcSession *session, CdcSpool *failures)
 			members = 0;
 		}
 		if (more)
-			cdc_chunk_add(&chunk, list_nth(session->runs, (int) cdc_get_uint64(&order)), record, false);
+			cdc_chunk_add(&chunk, list_nth(session->runs, (int) cdc_get_uint64(&order)), record,
+						  false);
 	}
 	cdc_chunk_end(&chunk);
 	cdc_sorter_free(sorter);

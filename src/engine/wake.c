@@ -63,11 +63,13 @@ cdc_wake_waiters(CdcRun *run, List *keys)
 		bool found;
 
 		cdc_waits_seek(&scan, run->reg->relid, BTGreaterEqualStrategyNumber, key);
-		while ((found = cdc_scan_next(&scan)) && cdc_bytes_equal((wait = cdc_wait_read(&scan)).key, key))
+		while ((found = cdc_scan_next(&scan)) &&
+			   cdc_bytes_equal((wait = cdc_wait_read(&scan)).key, key))
 			(void) check_resting(run->session, wait.hold, true);
 		if (!found)
 			break;
-		while (next < list_length(keys) && cdc_bytes_compare(*(CdcBytes *) list_nth(keys, next), wait.key) < 0)
+		while (next < list_length(keys) &&
+			   cdc_bytes_compare(*(CdcBytes *) list_nth(keys, next), wait.key) < 0)
 			next++;
 	}
 	cdc_scan_close(&scan);
@@ -118,7 +120,8 @@ cdc_is_entangled(const CdcFailure *failure)
 void
 cdc_wake_entangled(CdcSession *session, List *holds)
 {
-	HASHCTL control = {.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = CurrentMemoryContext};
+	HASHCTL control = {
+		.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = CurrentMemoryContext};
 	HTAB *seen = hash_create("cdc keys woken", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
 	for (int i = 0; i < list_length(holds); i++)

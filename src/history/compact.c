@@ -57,10 +57,12 @@ merge_values(Compactor *compactor, CdcBytes row)
 	{
 		CdcBytes *kept = &compactor->values[number];
 
-		if (compactor->target->columns[number].is_sum && kept->len > 0 && cdc_value_tag(*kept) != CDC_TAG_NULL)
+		if (compactor->target->columns[number].is_sum && kept->len > 0 &&
+			cdc_value_tag(*kept) != CDC_TAG_NULL)
 		{
 			StringInfoData sum = cdc_small_buffer();
-			Datum total = cdc_sum_add(&compactor->numeric, (Datum) 0, true, list_make2(kept, &value));
+			Datum total =
+				cdc_sum_add(&compactor->numeric, (Datum) 0, true, list_make2(kept, &value));
 
 			cdc_put_value(&sum, &compactor->numeric, total, false);
 			value = cdc_only_value(&sum);
@@ -150,7 +152,8 @@ cdc_history_compact(CdcTarget *target)
 	cdc_type_init(&compactor.numeric, NUMERICOID, -1);
 	compactor.edits = cdc_sorter_create();
 	compactor.values = palloc(sizeof(CdcBytes) * target->ncolumns);
-	compactor.key_context = AllocSetContextCreate(CurrentMemoryContext, "cdc journal key", ALLOCSET_DEFAULT_SIZES);
+	compactor.key_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc journal key", ALLOCSET_DEFAULT_SIZES);
 	cdc_map_visit(journal, cdc_journal_start(), visit_entry, &compactor);
 	finish_key(&compactor);
 	cdc_map_apply(journal, compactor.edits);

@@ -101,7 +101,10 @@ set_columns(Splice *splice, CdcBytes values, bool add)
 		if (place < 0)
 			continue;
 		if (add && column->is_sum)
-			set_value(row, place, cdc_sum_add(&column->type, row->values[place], row->nulls[place], list_make1(&value)), false);
+			set_value(row, place,
+					  cdc_sum_add(&column->type, row->values[place], row->nulls[place],
+								  list_make1(&value)),
+					  false);
 		else
 			row->values[place] = cdc_value_datum(&column->type, value, &row->nulls[place]);
 	}
@@ -119,11 +122,13 @@ replay_entry(Splice *splice, const CdcEntry *entry)
 		if (splice->row == NULL || entry->kind == CDC_ENTRY_REPLACE)
 			splice->row = initial_row(splice);
 		if (entry->carried.len > 0)
-			set_columns(splice, cdc_entry_carried(entry, flag < 0 ? splice->truncates : NIL), false);
+			set_columns(splice, cdc_entry_carried(entry, flag < 0 ? splice->truncates : NIL),
+						false);
 		set_columns(splice, entry->row, entry->kind == CDC_ENTRY_SET);
 	}
 	if (splice->row != NULL && flag >= 0)
-		set_value(splice->row, splice->places[flag], BoolGetDatum(entry->kind == CDC_ENTRY_DELETE), false);
+		set_value(splice->row, splice->places[flag], BoolGetDatum(entry->kind == CDC_ENTRY_DELETE),
+				  false);
 }
 
 static bool
@@ -141,7 +146,8 @@ row_exists(const Splice *splice)
 {
 	for (int i = 0; splice->row != NULL && i < splice->target->ncolumns; i++)
 	{
-		if (splice->target->columns[i].not_null && is_tracked(splice, i) && splice->row->nulls[splice->places[i]])
+		if (splice->target->columns[i].not_null && is_tracked(splice, i) &&
+			splice->row->nulls[splice->places[i]])
 			return false;
 	}
 	return splice->row != NULL;
@@ -155,7 +161,8 @@ same_value(const CdcType *type, Datum a, Datum b)
 
 	/* 1.0 and 1.00 are one value. */
 	return (type->tag == CDC_TAG_NUMERIC || type->tag == CDC_TAG_JSONB) &&
-		   DatumGetBool(FunctionCall2(&lookup_type_cache(type->base, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo, a, b));
+		   DatumGetBool(FunctionCall2(
+			   &lookup_type_cache(type->base, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo, a, b));
 }
 
 static bool
@@ -171,7 +178,8 @@ continues_open_row(const Splice *splice)
 		if (!is_tracked(splice, i) || bms_is_member(i, splice->ignored))
 			continue;
 		if (open->nulls[place] != row->nulls[place] ||
-			(!row->nulls[place] && !same_value(&splice->target->columns[i].type, open->values[place], row->values[place])))
+			(!row->nulls[place] && !same_value(&splice->target->columns[i].type,
+											   open->values[place], row->values[place])))
 			return false;
 	}
 	return true;
@@ -226,7 +234,8 @@ rewind_to(Splice *splice, const CdcRow *base, bool late)
 	/* An ignored column shows its interval's last value, not the one we need. */
 	if (base != NULL && (!late || splice->ignored == NULL))
 		return;
-	if (cdc_bytes_compare(first->cleared, first->stamp.version) < 0 && splice->target->flag_column < 0)
+	if (cdc_bytes_compare(first->cleared, first->stamp.version) < 0 &&
+		splice->target->flag_column < 0)
 		since = first->cleared;
 	splice->row = NULL;
 	foreach(cell, cdc_journal_read(splice->journal, first->key, since))
@@ -240,14 +249,17 @@ rewind_to(Splice *splice, const CdcRow *base, bool late)
 static bool
 same_version(Splice *splice, CdcBytes a, CdcBytes b)
 {
-	return cdc_bytes_equal(a, b) || (a.len == 0 && cdc_bytes_equal(b, cdc_version_least(splice->target->reg->shape)));
+	return cdc_bytes_equal(a, b) ||
+		   (a.len == 0 && cdc_bytes_equal(b, cdc_version_least(splice->target->reg->shape)));
 }
 
 static void
 replay_key(Splice *splice, const Change *change, CdcRow *base)
 {
-	List *tail = cdc_journal_read(splice->journal, change->first->key, change->first->stamp.version);
-	bool late = list_length(tail) > change->count || (base != NULL && !base->nulls[splice->to_place]);
+	List *tail =
+		cdc_journal_read(splice->journal, change->first->key, change->first->stamp.version);
+	bool late =
+		list_length(tail) > change->count || (base != NULL && !base->nulls[splice->to_place]);
 	int first_insert = list_length(splice->inserts);
 
 	splice->change = change;
@@ -269,12 +281,15 @@ replay_key(Splice *splice, const Change *change, CdcRow *base)
 		CHECK_FOR_INTERRUPTS();
 		replay_entry(splice, entry);
 		if (i + 1 == list_length(tail) ||
-			!same_version(splice, entry->stamp.version, ((CdcEntry *) list_nth(tail, i + 1))->stamp.version))
+			!same_version(splice, entry->stamp.version,
+						  ((CdcEntry *) list_nth(tail, i + 1))->stamp.version))
 			finish_version(splice, entry->stamp.version);
 	}
 
 	/* A new current row shows the user's own columns as the target has them. */
-	for (int i = 0; splice->open != NULL && list_length(splice->inserts) > first_insert && i < splice->target->ncolumns; i++)
+	for (int i = 0; splice->open != NULL && list_length(splice->inserts) > first_insert &&
+					i < splice->target->ncolumns;
+		 i++)
 	{
 		if (splice->places[i] >= 0 && !is_tracked(splice, i))
 			copy_from_target(splice, splice->open, i);
@@ -327,7 +342,8 @@ needs_target_rows(Splice *splice)
 		CdcColumn *column = &splice->target->columns[i];
 
 		if (splice->places[i] >= 0 &&
-			(!is_tracked(splice, i) || (cdc_column_has_default(splice->target, column) && column->default_varies)))
+			(!is_tracked(splice, i) ||
+			 (cdc_column_has_default(splice->target, column) && column->default_varies)))
 			return true;
 	}
 	return false;
@@ -353,10 +369,13 @@ fetch_rows(Splice *splice, List *changes, const char *below, const char *at_leas
 		{
 			int from = target->columns[target->keys[i]].attnum - 1;
 
-			set_value(change->probe, splice->places[target->keys[i]], key->values[from], key->nulls[from]);
+			set_value(change->probe, splice->places[target->keys[i]], key->values[from],
+					  key->nulls[from]);
 		}
 		set_value(change->probe, splice->from_place,
-				  cdc_history_version(target->reg->shape, &splice->version_type, change->first->stamp.version), false);
+				  cdc_history_version(target->reg->shape, &splice->version_type,
+									  change->first->stamp.version),
+				  false);
 		keys = lappend(keys, key);
 		probes = lappend(probes, change->probe);
 	}
@@ -365,9 +384,10 @@ fetch_rows(Splice *splice, List *changes, const char *below, const char *at_leas
 	for (int i = 0; current != NULL && i < list_length(changes); i++)
 		((Change *) list_nth(changes, i))->target = current[i];
 
-	return cdc_rows_lookup(target, splice->rel,
-						   psprintf("AND t." CDC_VALID_FROM " %s ORDER BY t." CDC_VALID_FROM " DESC LIMIT 1", below),
-						   psprintf("t." CDC_VALID_TO " IS NULL OR t." CDC_VALID_TO " %s", at_least), probes);
+	return cdc_rows_lookup(
+		target, splice->rel,
+		psprintf("AND t." CDC_VALID_FROM " %s ORDER BY t." CDC_VALID_FROM " DESC LIMIT 1", below),
+		psprintf("t." CDC_VALID_TO " IS NULL OR t." CDC_VALID_TO " %s", at_least), probes);
 }
 
 static void
@@ -383,12 +403,14 @@ describe_history(Splice *splice)
 		const CdcColumn *column = &target->columns[i];
 
 		splice->places[i] = column->attnum != 0 ? get_attnum(relid, column->name) - 1 : -1;
-		if (splice->places[i] >= 0 && cdc_name_position(target->reg->history_ignore, column->name) >= 0)
+		if (splice->places[i] >= 0 &&
+			cdc_name_position(target->reg->history_ignore, column->name) >= 0)
 			splice->ignored = bms_add_member(splice->ignored, i);
 	}
 	splice->from_place = get_attnum(relid, CDC_VALID_FROM) - 1;
 	splice->to_place = get_attnum(relid, CDC_VALID_TO) - 1;
-	cdc_type_init(&splice->version_type, get_atttype(relid, (AttrNumber) (splice->from_place + 1)), -1);
+	cdc_type_init(&splice->version_type, get_atttype(relid, (AttrNumber) (splice->from_place + 1)),
+				  -1);
 }
 
 /*
@@ -411,12 +433,14 @@ cdc_history_splice(CdcTarget *target, List *entries, const List *truncates)
 	splice.journal = cdc_map_open(CDC_JOURNAL, target->reg->id, NULL);
 
 	changes = record_entries(&splice, entries);
-	bases = fetch_rows(&splice, changes, psprintf("OPERATOR(pg_catalog.<) k.c%d", splice.from_place + 1), at_least);
+	bases = fetch_rows(&splice, changes,
+					   psprintf("OPERATOR(pg_catalog.<) k.c%d", splice.from_place + 1), at_least);
 	for (int i = 0; i < list_length(changes); i++)
 		replay_key(&splice, list_nth(changes, i), bases[i]);
 	cdc_rows_run(target, splice.rel,
-				 psprintf("DELETE FROM %s USING %s WHERE %s AND t." CDC_VALID_FROM " %s", cdc_rows_table(splice.rel),
-						  cdc_rows_given(splice.rel), cdc_rows_same_key(target, splice.rel), at_least),
+				 psprintf("DELETE FROM %s USING %s WHERE %s AND t." CDC_VALID_FROM " %s",
+						  cdc_rows_table(splice.rel), cdc_rows_given(splice.rel),
+						  cdc_rows_same_key(target, splice.rel), at_least),
 				 splice.deletes, NULL, NULL);
 	cdc_rows_run(target, splice.rel, cdc_rows_insert(splice.rel), splice.inserts, NULL, NULL);
 

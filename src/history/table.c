@@ -24,7 +24,8 @@
 static char *
 type_sql(Oid type, int32 typmod)
 {
-	return format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+	return format_type_extended(type, typmod,
+								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
 }
 
 static char *
@@ -57,8 +58,9 @@ static char *
 create_row_type(const CdcShape *shape, Oid history)
 {
 	Oid schema = get_rel_namespace(history);
-	char *name = quote_qualified_identifier(get_namespace_name(schema),
-											ChooseRelationName(get_rel_name(history), NULL, "version", schema, false));
+	char *name = quote_qualified_identifier(
+		get_namespace_name(schema),
+		ChooseRelationName(get_rel_name(history), NULL, "version", schema, false));
 	StringInfoData sql;
 
 	initStringInfo(&sql);
@@ -76,7 +78,8 @@ version_text(CdcShape *shape, CdcBytes version)
 
 	if (shape->nparts == 0)
 		return "-Infinity";
-	text = cdc_given_version_text(cdc_version_given(shape, version.len > 0 ? version : cdc_version_least(shape)));
+	text = cdc_given_version_text(
+		cdc_version_given(shape, version.len > 0 ? version : cdc_version_least(shape)));
 	if (version_type(shape) == NUMERICARRAYOID)
 	{
 		text[0] = '{';
@@ -137,7 +140,9 @@ follow_version_type(CdcShape *shape, Oid history, StringInfo actions)
 		sql = create_row_type(shape, history);
 	else
 		sql = shape->nparts == 1 ? part_sql(&shape->parts[0]) : type_sql(wanted, -1);
-	appendStringInfo(actions, ", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO " TYPE %s USING NULL",
+	appendStringInfo(actions,
+					 ", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO
+					 " TYPE %s USING NULL",
 					 sql, quote_literal_cstr(version_text(shape, CDC_NO_BYTES)), sql);
 }
 
@@ -146,7 +151,8 @@ follow_column(Form_pg_attribute column, Relation history, StringInfo actions)
 {
 	const char *name = quote_identifier(NameStr(column->attname));
 	AttrNumber attnum = get_attnum(RelationGetRelid(history), NameStr(column->attname));
-	Form_pg_attribute copy = attnum > 0 ? TupleDescAttr(RelationGetDescr(history), attnum - 1) : NULL;
+	Form_pg_attribute copy =
+		attnum > 0 ? TupleDescAttr(RelationGetDescr(history), attnum - 1) : NULL;
 	char *type;
 
 	if (strcmp(name, CDC_VALID_FROM) == 0 || strcmp(name, CDC_VALID_TO) == 0)
@@ -178,10 +184,13 @@ cdc_history_follow(CdcTarget *target)
 	CdcScope scope;
 
 	if (get_attnum(relid, CDC_VALID_FROM) <= 0 || get_attnum(relid, CDC_VALID_TO) <= 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_COLUMN),
-				 errmsg("history table \"%s\" lacks " CDC_VALID_FROM " or " CDC_VALID_TO, RelationGetRelationName(history)),
-				 errhint("Restore the columns, or stop keeping history with cdc.register(..., history => '').")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("history table \"%s\" lacks " CDC_VALID_FROM " or " CDC_VALID_TO,
+					RelationGetRelationName(history)),
+			 errhint(
+				 "Restore the columns, or stop keeping history with cdc.register(..., history => '').")));
 	initStringInfo(&actions);
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -220,8 +229,10 @@ static void
 check_reusable(const CdcTarget *target, Oid relid)
 {
 	if (get_rel_relkind(relid) != RELKIND_RELATION || get_attnum(relid, CDC_VALID_FROM) <= 0 ||
-		cdc_relation_owner(relid) != target->rel->rd_rel->relowner || OidIsValid(cdc_history_owner(relid)) ||
-		cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(relid)), NULL, NULL, NULL) > 0)
+		cdc_relation_owner(relid) != target->rel->rd_rel->relowner ||
+		OidIsValid(cdc_history_owner(relid)) ||
+		cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(relid)), NULL, NULL, NULL) >
+			0)
 		ereport(ERROR,
 				(errcode(ERRCODE_DUPLICATE_TABLE),
 				 errmsg("relation \"%s\" already exists", get_rel_name(relid)),
@@ -245,7 +256,8 @@ cdc_history_create(CdcTarget *target, const char *name)
 	if (OidIsValid(relid))
 		check_reusable(target, relid);
 	else
-		run(psprintf("CREATE TABLE %s (LIKE %s INCLUDING GENERATED, " CDC_VALID_FROM " pg_catalog.numeric NOT NULL, " CDC_VALID_TO " pg_catalog.numeric, "
+		run(psprintf("CREATE TABLE %s (LIKE %s INCLUDING GENERATED, " CDC_VALID_FROM
+					 " pg_catalog.numeric NOT NULL, " CDC_VALID_TO " pg_catalog.numeric, "
 					 "UNIQUE NULLS NOT DISTINCT (%s" CDC_VALID_FROM "))",
 					 table, cdc_sql_relation(target->reg->relid), key.data));
 	cdc_scope_end(&scope);

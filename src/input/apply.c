@@ -77,7 +77,8 @@ lock_targets_with_work(void)
 	foreach(cell, targets)
 	{
 		if (!list_member_oid(related, lfirst_oid(cell)))
-			related = list_concat_unique_oid(related, cdc_related_targets(lfirst_oid(cell), targets));
+			related =
+				list_concat_unique_oid(related, cdc_related_targets(lfirst_oid(cell), targets));
 	}
 
 	/* All at once and in order, so that two such calls cannot deadlock. */
@@ -110,8 +111,9 @@ enroll_targets(List *targets)
 Datum
 cdc_apply(PG_FUNCTION_ARGS)
 {
-	Call call = {(ReturnSetInfo *) fcinfo->resultinfo, PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0),
-				 cdc_limit_argument(fcinfo, 1, "max_events"), cdc_limit_argument(fcinfo, 2, "max_held")};
+	Call call = {
+		(ReturnSetInfo *) fcinfo->resultinfo, PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0),
+		cdc_limit_argument(fcinfo, 1, "max_events"), cdc_limit_argument(fcinfo, 2, "max_held")};
 	List *targets;
 
 	InitMaterializedSRF(fcinfo, 0);
@@ -132,6 +134,7 @@ cdc_apply(PG_FUNCTION_ARGS)
 		targets = list_make1_oid(call.only);
 	}
 	while (targets != NIL)
-		targets = apply_session(&call, cdc_session_begin(linitial_oid(targets), true)->session, targets);
+		targets =
+			apply_session(&call, cdc_session_begin(linitial_oid(targets), true)->session, targets);
 	return (Datum) 0;
 }

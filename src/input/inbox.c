@@ -78,8 +78,9 @@ insert_row(EState *estate, ResultRelInfo *info, TupleTableSlot *row, TupleTableS
 				 errhint("Name the table that the event is for.")));
 	if (!row->tts_isnull[I_VERSION])
 		cdc_put_tagged(&version, CDC_TAG_TEXT, text_column(row, I_VERSION));
-	event = cdc_delivery(text_column(row, I_EVENT_ID), cdc_buffer_bytes(&version), text_column(row, I_OP),
-						 json_column(row, I_DATA), json_column(row, I_OLD_KEY));
+	event =
+		cdc_delivery(text_column(row, I_EVENT_ID), cdc_buffer_bytes(&version),
+					 text_column(row, I_OP), json_column(row, I_DATA), json_column(row, I_OLD_KEY));
 	cdc_stager_add(info->ri_FdwState, DatumGetObjectId(row->tts_values[I_TARGET]), &event);
 	MemoryContextSwitchTo(old);
 	return row;

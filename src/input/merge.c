@@ -69,7 +69,8 @@ field_text(TupleTableSlot *row, CdcField *field)
 	if (field->type.tag == CDC_TAG_TEXT && !field->type.by_text)
 		return cdc_datum_bytes(row->tts_values[field->place]);
 	value = cdc_small_buffer();
-	if (field->type.base == CHAROID && isalpha((unsigned char) DatumGetChar(row->tts_values[field->place])))
+	if (field->type.base == CHAROID &&
+		isalpha((unsigned char) DatumGetChar(row->tts_values[field->place])))
 	{
 		cdc_put_byte(&value, DatumGetChar(row->tts_values[field->place]));
 		return cdc_buffer_bytes(&value);
@@ -86,7 +87,8 @@ put_id(StringInfo buf, TupleTableSlot *row, List *fields)
 	StringInfoData parts;
 	ListCell *cell;
 
-	if (list_length(fields) == 1 && first->type.tag == CDC_TAG_UUID && !row->tts_isnull[first->place])
+	if (list_length(fields) == 1 && first->type.tag == CDC_TAG_UUID &&
+		!row->tts_isnull[first->place])
 	{
 		cdc_put_byte(buf, CDC_ID_UUID);
 		cdc_put_raw(buf, cdc_bytes(DatumGetPointer(row->tts_values[first->place]), UUID_LEN));
@@ -118,7 +120,8 @@ op_of_deleted(TupleTableSlot *row, CdcField *field)
 		/* Landing tables often keep the time of deletion as text. */
 		if (text.len == 0)
 			deleted = false;
-		else if (!cdc_looks_like_time(cdc_bytes_string(text)) && !parse_bool(cdc_bytes_string(text), &deleted))
+		else if (!cdc_looks_like_time(cdc_bytes_string(text)) &&
+				 !parse_bool(cdc_bytes_string(text), &deleted))
 			return cdc_string_bytes(psprintf("deleted = %s", cdc_bytes_string(text)));
 	}
 	return deleted ? cdc_bytes("d", 1) : CDC_NO_BYTES;
@@ -163,7 +166,8 @@ read_row(TupleTableSlot *row, void *arg)
 	{
 		CdcField *field = lfirst(cell);
 
-		cdc_put_given_version(buf, &field->type, row->tts_values[field->place], row->tts_isnull[field->place]);
+		cdc_put_given_version(buf, &field->type, row->tts_values[field->place],
+							  row->tts_isnull[field->place]);
 	}
 	version_end = buf->len;
 	foreach(cell, input.event.op != CDC_OP_TRUNCATE ? reader->source.data : NIL)
@@ -211,10 +215,14 @@ Datum
 cdc_merge(PG_FUNCTION_ARGS)
 {
 	Oid target = cdc_relation_argument(fcinfo, 0, "target");
-	CdcMergeOptions options = {cdc_relation_argument(fcinfo, 1, "source"), cdc_text_argument(fcinfo, 2),
-							   cdc_text_argument(fcinfo, 3), cdc_text_argument(fcinfo, 4),
-							   cdc_text_argument(fcinfo, 5), cdc_text_argument(fcinfo, 6),
-							   cdc_text_argument(fcinfo, 7), !PG_ARGISNULL(8) && PG_GETARG_BOOL(8)};
+	CdcMergeOptions options = {cdc_relation_argument(fcinfo, 1, "source"),
+							   cdc_text_argument(fcinfo, 2),
+							   cdc_text_argument(fcinfo, 3),
+							   cdc_text_argument(fcinfo, 4),
+							   cdc_text_argument(fcinfo, 5),
+							   cdc_text_argument(fcinfo, 6),
+							   cdc_text_argument(fcinfo, 7),
+							   !PG_ARGISNULL(8) && PG_GETARG_BOOL(8)};
 	int64 max_held = cdc_limit_argument(fcinfo, 9, "max_held");
 	int64 held = 0;
 	Datum values[CDC_COUNTS_NATTS];

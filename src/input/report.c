@@ -46,17 +46,20 @@ cdc_report(const CdcSession *session, int64 max_held, int64 *held)
 					 errhint("Use a finer version, such as a log position.")));
 		*held += count;
 		if (count > 0 && *held > max_held)
-			ereport(ERROR,
-					(errcode(ERRCODE_DATA_EXCEPTION),
-					 errmsg_plural("%lld event for table \"%s\" would be held, and max_held is %lld",
-								   "%lld events for table \"%s\" would be held, and max_held is %lld",
-								   count, count, cdc_target_name(run->target), (long long) max_held),
-					 errdetail_internal("%s", detail),
-					 errhint("Nothing was applied. Call again without max_held to see them in cdc.held.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_DATA_EXCEPTION),
+				 errmsg_plural("%lld event for table \"%s\" would be held, and max_held is %lld",
+							   "%lld events for table \"%s\" would be held, and max_held is %lld",
+							   count, count, cdc_target_name(run->target), (long long) max_held),
+				 errdetail_internal("%s", detail),
+				 errhint(
+					 "Nothing was applied. Call again without max_held to see them in cdc.held.")));
 		if (count > 0)
 			ereport(WARNING,
-					(errmsg_plural("%lld event for table \"%s\" was held", "%lld events for table \"%s\" were held",
-								   count, count, cdc_target_name(run->target)),
+					(errmsg_plural("%lld event for table \"%s\" was held",
+								   "%lld events for table \"%s\" were held", count, count,
+								   cdc_target_name(run->target)),
 					 errdetail_internal("%s", detail),
 					 errhint("See cdc.held.")));
 	}

@@ -48,8 +48,10 @@ find_attribute(Matcher *matcher, const char *name, const char *argument)
 	if (attnum <= 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_COLUMN),
-				 errmsg("source \"%s\" has no column \"%s\"", RelationGetRelationName(matcher->rel), name),
-				 errhint("Correct the argument %s. Put double quotes around a name with capitals.", argument)));
+				 errmsg("source \"%s\" has no column \"%s\"", RelationGetRelationName(matcher->rel),
+						name),
+				 errhint("Correct the argument %s. Put double quotes around a name with capitals.",
+						 argument)));
 	matcher->spoken_for = bms_add_member(matcher->spoken_for, attnum);
 	return TupleDescAttr(RelationGetDescr(matcher->rel), attnum - 1);
 }
@@ -61,7 +63,8 @@ select_fields(Matcher *matcher, const char *names, const char *argument)
 	ListCell *cell;
 
 	foreach(cell, cdc_sql_names(names, argument))
-		fields = lappend(fields, select_field(matcher, find_attribute(matcher, lfirst(cell), argument)));
+		fields =
+			lappend(fields, select_field(matcher, find_attribute(matcher, lfirst(cell), argument)));
 	return fields;
 }
 
@@ -83,16 +86,21 @@ match_attribute(Matcher *matcher, Form_pg_attribute attribute)
 
 	if (number >= 0 && run->target->columns[number].attnum != 0)
 		return cdc_column_is_settable(&run->target->columns[number]) ? number : -1;
-	if (bms_is_member(attribute->attnum, matcher->spoken_for) || run->reg->unknown_columns == CDC_UNKNOWN_IGNORE)
+	if (bms_is_member(attribute->attnum, matcher->spoken_for) ||
+		run->reg->unknown_columns == CDC_UNKNOWN_IGNORE)
 		return -1;
-	if (run->reg->unknown_columns == CDC_UNKNOWN_ADD && cdc_drift_add_column(run, name, attribute->atttypid, attribute->atttypmod))
+	if (run->reg->unknown_columns == CDC_UNKNOWN_ADD &&
+		cdc_drift_add_column(run, name, attribute->atttypid, attribute->atttypmod))
 		return cdc_target_find_column(run->target, cdc_string_bytes(name));
-	ereport(ERROR,
-			(errcode(ERRCODE_UNDEFINED_COLUMN),
-			 errmsg("source column \"%s\" is not in table \"%s\"", name, cdc_target_name(run->target)),
-			 run->reg->unknown_columns == CDC_UNKNOWN_ADD ?
-				 errhint("It could not be added: see cdc_apply.max_added_columns, or list it in ignore_columns.") :
-				 errhint("Add it to the table, list it in ignore_columns, or set unknown_columns with cdc.register().")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_UNDEFINED_COLUMN),
+		 errmsg("source column \"%s\" is not in table \"%s\"", name, cdc_target_name(run->target)),
+		 run->reg->unknown_columns == CDC_UNKNOWN_ADD ?
+			 errhint(
+				 "It could not be added: see cdc_apply.max_added_columns, or list it in ignore_columns.") :
+			 errhint(
+				 "Add it to the table, list it in ignore_columns, or set unknown_columns with cdc.register().")));
 }
 
 static int
@@ -123,7 +131,9 @@ select_data(Matcher *matcher, const Bitmapset *ignored)
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		int number = attribute->attisdropped || bms_is_member(i + 1, ignored) ? -1 : match_attribute(matcher, attribute);
+		int number = attribute->attisdropped || bms_is_member(i + 1, ignored) ?
+						 -1 :
+						 match_attribute(matcher, attribute);
 		CdcField *field;
 
 		if (number < 0)
@@ -138,7 +148,8 @@ select_data(Matcher *matcher, const Bitmapset *ignored)
 		field->column = number;
 		matcher->source.data = lappend(matcher->source.data, field);
 		matcher->source.has_text |= field->type.by_text;
-		if (!fits(&field->type, &run->target->columns[number].type) || run->target->columns[number].is_sum)
+		if (!fits(&field->type, &run->target->columns[number].type) ||
+			run->target->columns[number].is_sum)
 			run->unchecked = bms_add_member(run->unchecked, number);
 	}
 	list_sort(matcher->source.data, compare_fields);
@@ -146,11 +157,14 @@ select_data(Matcher *matcher, const Bitmapset *ignored)
 	for (int i = 0; i < run->target->nkeys; i++)
 	{
 		if (!bms_is_member(run->target->keys[i], columns))
-			ereport(ERROR,
-					(errcode(ERRCODE_UNDEFINED_COLUMN),
-					 errmsg("source \"%s\" lacks key column \"%s\"", RelationGetRelationName(matcher->rel),
-							run->target->columns[run->target->keys[i]].name),
-					 errhint("Merge from a view that has every column of the key, under the same name.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("source \"%s\" lacks key column \"%s\"",
+						RelationGetRelationName(matcher->rel),
+						run->target->columns[run->target->keys[i]].name),
+				 errhint(
+					 "Merge from a view that has every column of the key, under the same name.")));
 	}
 }
 
@@ -171,13 +185,17 @@ check_types(Matcher *matcher)
 	{
 		const CdcType *type = &((CdcField *) lfirst(cell))->type;
 
-		source->has_text |= type->by_text || (type->tag != CDC_TAG_TEXT && type->tag != CDC_TAG_UUID && type->tag != CDC_TAG_INT);
+		source->has_text |=
+			type->by_text ||
+			(type->tag != CDC_TAG_TEXT && type->tag != CDC_TAG_UUID && type->tag != CDC_TAG_INT);
 	}
-	if (source->deleted != NULL && source->deleted->type.tag != CDC_TAG_BOOL && source->deleted->type.tag != CDC_TAG_INT &&
-		source->deleted->type.tag != CDC_TAG_TEXT && cdc_tag_kind(source->deleted->type.tag) != CDC_KIND_TIME)
+	if (source->deleted != NULL && source->deleted->type.tag != CDC_TAG_BOOL &&
+		source->deleted->type.tag != CDC_TAG_INT && source->deleted->type.tag != CDC_TAG_TEXT &&
+		cdc_tag_kind(source->deleted->type.tag) != CDC_KIND_TIME)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATATYPE_MISMATCH),
-				 errmsg("a column of type %s cannot say whether a row is deleted", format_type_be(source->deleted->type.oid)),
+				 errmsg("a column of type %s cannot say whether a row is deleted",
+						format_type_be(source->deleted->type.oid)),
 				 errhint("Use a boolean or a timestamp.")));
 }
 
@@ -213,6 +231,7 @@ cdc_source_describe(CdcRun *run, const CdcMergeOptions *options)
 	if (options->consume)
 		matcher.source.query = psprintf("DELETE FROM %s %s RETURNING %s", name, where, matcher.select.data + 2);
 	else
-		matcher.source.query = psprintf("SELECT %s FROM %s %s", matcher.select.data + 2, name, where);
+		matcher.source.query =
+			psprintf("SELECT %s FROM %s %s", matcher.select.data + 2, name, where);
 	return matcher.source;
 }

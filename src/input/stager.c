@@ -36,7 +36,8 @@ struct CdcStager
 CdcDelivery
 cdc_delivery(CdcBytes id, CdcBytes version, CdcBytes op, Jsonb *data, Jsonb *old_key)
 {
-	CdcDelivery event = {.op = cdc_op_parse(op), .version = version, .data = data, .old_key = old_key};
+	CdcDelivery event = {
+		.op = cdc_op_parse(op), .version = version, .data = data, .old_key = old_key};
 	StringInfoData packed = cdc_small_buffer();
 
 	cdc_put_id(&packed, id);

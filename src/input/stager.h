@@ -9,7 +9,8 @@
 
 typedef struct CdcStager CdcStager;
 
-extern CdcDelivery cdc_delivery(CdcBytes id, CdcBytes version, CdcBytes op, Jsonb *data, Jsonb *old_key);
+extern CdcDelivery cdc_delivery(CdcBytes id, CdcBytes version, CdcBytes op, Jsonb *data,
+								Jsonb *old_key);
 extern CdcStager *cdc_stager_create(void);
 extern void cdc_stager_add(CdcStager *stager, Oid target, const CdcDelivery *event);
 extern void cdc_stager_finish(CdcStager *stager);

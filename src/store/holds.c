@@ -160,7 +160,8 @@ read_json(CdcScan *row, int column)
 CdcHold
 cdc_hold_read(CdcScan *row)
 {
-	CdcHold hold = {.id = cdc_hold_id(row), .target = cdc_hold_target(row), .due = cdc_hold_due(row)};
+	CdcHold hold = {
+		.id = cdc_hold_id(row), .target = cdc_hold_target(row), .due = cdc_hold_due(row)};
 	CdcBytes envelope = read_bytes(row, H_ENVELOPE);
 	CdcBytes op = read_bytes(row, H_OP);
 	StringInfoData id = cdc_small_buffer();

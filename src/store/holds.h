@@ -63,7 +63,8 @@ extern CdcDue cdc_hold_due(CdcScan *row);
 
 extern bool cdc_holds_find(CdcScan *scan, int64 id);
 extern void cdc_holds_scan(CdcScan *scan, Oid target, Snapshot snapshot);
-extern void cdc_holds_scan_identity(CdcScan *scan, Oid target, CdcBytes identity, Snapshot snapshot);
+extern void cdc_holds_scan_identity(CdcScan *scan, Oid target, CdcBytes identity,
+									Snapshot snapshot);
 extern void cdc_holds_scan_due(CdcScan *scan, Oid target, CdcDue due);
 extern void cdc_holds_wake_all(Oid target);
 extern List *cdc_holds_due_targets(void);

@@ -67,7 +67,8 @@ cdc_batch_discard(CdcBatchWriter *writer)
 void
 cdc_batch_begin(CdcBatchWriter *writer, Oid target, bool pending)
 {
-	writer->context = AllocSetContextCreate(CurrentMemoryContext, "cdc batch", ALLOCSET_DEFAULT_SIZES);
+	writer->context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc batch", ALLOCSET_DEFAULT_SIZES);
 	writer->batch = (CdcBatch){.target = target, .pending = pending};
 	initStringInfo(&writer->heads);
 	cdc_batch_discard(writer);
@@ -96,7 +97,8 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 		Size size = VARSIZE(event->data);
 
 		if (writer->data == NULL)
-			writer->data = MemoryContextAllocZero(writer->context, sizeof(Datum) * CDC_BATCH_EVENTS);
+			writer->data =
+				MemoryContextAllocZero(writer->context, sizeof(Datum) * CDC_BATCH_EVENTS);
 		writer->data[place] =
 			PointerGetDatum(memcpy(MemoryContextAlloc(writer->context, size), event->data, size));
 		writer->data_size += size;
@@ -135,8 +137,8 @@ fill_row(CdcBatchWriter *writer, Datum *values, bool *nulls)
 	missing = palloc(count);
 	for (int i = 0; i < count; i++)
 		missing[i] = writer->data[i] == (Datum) 0;
-	values[L_DATA] = PointerGetDatum(
-		construct_md_array(writer->data, missing, 1, &count, &first, JSONBOID, -1, false, TYPALIGN_INT));
+	values[L_DATA] = PointerGetDatum(construct_md_array(writer->data, missing, 1, &count, &first,
+														JSONBOID, -1, false, TYPALIGN_INT));
 }
 
 /* Inserts the events added so far, if any, and starts another batch. */
@@ -236,7 +238,8 @@ CdcBatch
 cdc_log_read(CdcScan *row, bool with_data)
 {
 	CdcBatch batch = cdc_log_describe(row);
-	CdcBytes heads = cdc_datum_bytes(PointerGetDatum(PG_DETOAST_DATUM_COPY(cdc_scan_datum(row, L_HEADS + 1))));
+	CdcBytes heads =
+		cdc_datum_bytes(PointerGetDatum(PG_DETOAST_DATUM_COPY(cdc_scan_datum(row, L_HEADS + 1))));
 	Datum array = with_data ? cdc_scan_datum(row, L_DATA + 1) : (Datum) 0;
 	Datum *data;
 	bool *missing;

@@ -292,7 +292,8 @@ static void
 write_row(CdcMap *map, CatalogIndexState indexes, ItemPointer tid, CdcBytes upto, CdcBytes entries)
 {
 	bytea *packed = palloc(VARHDRSZ + 1 + entries.len);
-	Datum values[] = {Int32GetDatum(map->target_id), cdc_bytes_datum(upto), PointerGetDatum(packed)};
+	Datum values[] = {Int32GetDatum(map->target_id), cdc_bytes_datum(upto),
+					  PointerGetDatum(packed)};
 	bool nulls[lengthof(values)] = {0};
 	HeapTuple tuple;
 

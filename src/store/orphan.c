@@ -28,7 +28,8 @@ orphan(CdcHold *hold, const char *name, Oid owner)
 void
 cdc_orphan_events(Oid target, const char *name, Oid owner)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cdc orphans", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc orphans", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
 	long long count = 0;
 	CdcScan holds;
@@ -50,7 +51,9 @@ cdc_orphan_events(Oid target, const char *name, Oid owner)
 
 		for (int i = 0; i < batch.count; i++, count++)
 		{
-			CdcHold hold = {.number = batch.number + i, .received_at = batch.received_at, .event = batch.events[i].event};
+			CdcHold hold = {.number = batch.number + i,
+							.received_at = batch.received_at,
+							.event = batch.events[i].event};
 
 			orphan(&hold, name, owner);
 			cdc_hold_insert(&hold);

@@ -50,7 +50,8 @@ struct CdcEventsReader
 	int next;
 };
 
-static const char *const status_names[] = {"pending", "applied", "stale", NULL, "held", "discarded"};
+static const char *const status_names[] = {"pending", "applied", "stale",
+										   NULL, "held", "discarded"};
 
 static bool
 wants_status(const CdcEventsReader *reader, CdcStatus status)
@@ -74,23 +75,28 @@ may_have_key(const CdcEventsReader *reader, CdcBytes row)
 	const char *name;
 	int number;
 
-	if (reader->query.key == NULL || !JB_ROOT_IS_OBJECT(reader->query.key) || !cdc_row_next(&row, &number, &value))
+	if (reader->query.key == NULL || !JB_ROOT_IS_OBJECT(reader->query.key) ||
+		!cdc_row_next(&row, &number, &value))
 		return true;
 	name = list_nth(reader->reg->columns, number);
-	if (getKeyJsonValueFromContainer(&reader->query.key->root, name, (int) strlen(name), &wanted) == NULL)
+	if (getKeyJsonValueFromContainer(&reader->query.key->root, name, (int) strlen(name), &wanted) ==
+		NULL)
 		return false;
 	found = cdc_value_json(value, false);
 	if (found.type != wanted.type)
 		return false;
 	if (found.type == jbvNumeric)
-		return DatumGetBool(DirectFunctionCall2(numeric_eq, NumericGetDatum(found.val.numeric), NumericGetDatum(wanted.val.numeric)));
-	return found.type != jbvString || cdc_bytes_equal(cdc_bytes(found.val.string.val, found.val.string.len),
-													  cdc_bytes(wanted.val.string.val, wanted.val.string.len));
+		return DatumGetBool(DirectFunctionCall2(numeric_eq, NumericGetDatum(found.val.numeric),
+												NumericGetDatum(wanted.val.numeric)));
+	return found.type != jbvString ||
+		   cdc_bytes_equal(cdc_bytes(found.val.string.val, found.val.string.len),
+						   cdc_bytes(wanted.val.string.val, wanted.val.string.len));
 }
 
 /* "key" may be given, and is otherwise made from the event. */
 static void
-fill_slot(CdcEventsReader *reader, TupleTableSlot *slot, const CdcLogged *logged, Jsonb *key, TimestampTz received_at)
+fill_slot(CdcEventsReader *reader, TupleTableSlot *slot, const CdcLogged *logged, Jsonb *key,
+		  TimestampTz received_at)
 {
 	const CdcDelivery *event = &logged->event;
 	const bool *wanted = reader->query.wanted;
@@ -106,11 +112,13 @@ fill_slot(CdcEventsReader *reader, TupleTableSlot *slot, const CdcLogged *logged
 	if (wanted[CDC_EVENTS_EVENT_ID])
 		values[CDC_EVENTS_EVENT_ID] = cdc_text_or_zero(cdc_id_text(event->id));
 	if (wanted[CDC_EVENTS_VERSION])
-		values[CDC_EVENTS_VERSION] = cdc_text_or_zero(cdc_given_version_text(resolved ? cdc_version_given(reader->reg->shape, event->version) : event->version));
+		values[CDC_EVENTS_VERSION] = cdc_text_or_zero(cdc_given_version_text(
+			resolved ? cdc_version_given(reader->reg->shape, event->version) : event->version));
 	if (wanted[CDC_EVENTS_OP])
 		values[CDC_EVENTS_OP] = cdc_text_or_zero(cdc_delivery_op(event));
 	if (wanted[CDC_EVENTS_KEY] && key == NULL && event->op != CDC_OP_TRUNCATE)
-		key = resolved ? cdc_row_json(reader->reg, logged->key, false) : cdc_key_in_data(reader->reg->key, event->data);
+		key = resolved ? cdc_row_json(reader->reg, logged->key, false) :
+						 cdc_key_in_data(reader->reg->key, event->data);
 	values[CDC_EVENTS_KEY] = PointerGetDatum(key);
 	if (wanted[CDC_EVENTS_VERSION_ORDER] && resolved && event->version.len > 0)
 	{
@@ -153,7 +161,8 @@ next_batch(CdcEventsReader *reader)
 		MemoryContext old = MemoryContextSwitchTo(reader->target_context);
 
 		end_scan(reader);
-		found = cdc_log_find(&reader->scan, reader->target, false, DatumGetInt64(PointerGetDatum(llast(reader->batches))),
+		found = cdc_log_find(&reader->scan, reader->target, false,
+							 DatumGetInt64(PointerGetDatum(llast(reader->batches))),
 							 reader->query.snapshot);
 		reader->batches = list_delete_last(reader->batches);
 		reader->scanning = true;
@@ -175,10 +184,12 @@ next_logged(CdcEventsReader *reader, TupleTableSlot *slot)
 		int place = reader->next++;
 		const CdcLogged *logged = &reader->batch.events[place];
 
-		if (logged->status == CDC_DUPLICATE || logged->status == CDC_HELD || !wants_status(reader, logged->status) ||
-			!wants_id(reader, logged->event.id) || !may_have_key(reader, logged->key))
+		if (logged->status == CDC_DUPLICATE || logged->status == CDC_HELD ||
+			!wants_status(reader, logged->status) || !wants_id(reader, logged->event.id) ||
+			!may_have_key(reader, logged->key))
 			continue;
-		if (!reader->has_data && (reader->query.wanted[CDC_EVENTS_DATA] || logged->status == CDC_DISCARDED))
+		if (!reader->has_data &&
+			(reader->query.wanted[CDC_EVENTS_DATA] || logged->status == CDC_DISCARDED))
 			read_batch(reader, true);
 		fill_slot(reader, slot, &reader->batch.events[place], NULL, reader->batch.received_at);
 		return true;
@@ -196,7 +207,9 @@ next_held(CdcEventsReader *reader, TupleTableSlot *slot)
 		/* What is left of an applied event is not another event. */
 		if (hold.stamp.len > 0)
 			continue;
-		fill_slot(reader, slot, &(CdcLogged){hold.due == CDC_REQUEUED ? CDC_PENDING : CDC_HELD, hold.event}, hold.key, hold.received_at);
+		fill_slot(reader, slot,
+				  &(CdcLogged){hold.due == CDC_REQUEUED ? CDC_PENDING : CDC_HELD, hold.event},
+				  hold.key, hold.received_at);
 		return true;
 	}
 	return false;
@@ -225,7 +238,8 @@ sort_pending_event(CdcEventsReader *reader, TupleTableSlot *slot, int place)
 	fill_slot(reader, slot, logged, NULL, reader->batch.received_at);
 	tuple = ExecCopySlotMinimalTuple(slot);
 	ExecClearTuple(slot);
-	cdc_sorter_put(reader->pending, cdc_buffer_bytes(&key), cdc_bytes((char *) tuple, (int) tuple->t_len));
+	cdc_sorter_put(reader->pending, cdc_buffer_bytes(&key),
+				   cdc_bytes((char *) tuple, (int) tuple->t_len));
 }
 
 static void
@@ -267,7 +281,8 @@ next_pending(CdcEventsReader *reader, TupleTableSlot *slot)
 		known = cdc_map_seek(reader->ledger, key)->value;
 		if (known.len > 0 && !cdc_ledger_entry(known).discarded)
 			continue;
-		ExecForceStoreMinimalTuple((MinimalTuple) unconstify(char *, cdc_bytes_copy(record).data), slot, false);
+		ExecForceStoreMinimalTuple((MinimalTuple) unconstify(char *, cdc_bytes_copy(record).data),
+								   slot, false);
 		return true;
 	}
 	return false;
@@ -281,7 +296,8 @@ note_batch(CdcBytes key, CdcBytes value, void *arg)
 
 	if (!cdc_bytes_start_with(key, reader->id))
 		return false;
-	reader->batches = list_append_unique_ptr(reader->batches, DatumGetPointer(Int64GetDatum(cdc_ledger_entry(value).batch)));
+	reader->batches = list_append_unique_ptr(
+		reader->batches, DatumGetPointer(Int64GetDatum(cdc_ledger_entry(value).batch)));
 	return true;
 }
 
@@ -315,7 +331,9 @@ begin_target(CdcEventsReader *reader, bool by_id)
 		cdc_map_visit(reader->ledger, reader->id, note_batch, reader);
 		cdc_map_flush(reader->ledger);
 	}
-	reader->scanning = !by_id && (wants_status(reader, CDC_APPLIED) || wants_status(reader, CDC_STALE) || wants_status(reader, CDC_DISCARDED));
+	reader->scanning =
+		!by_id && (wants_status(reader, CDC_APPLIED) || wants_status(reader, CDC_STALE) ||
+				   wants_status(reader, CDC_DISCARDED));
 	if (reader->scanning)
 		cdc_log_scan(&reader->scan, reader->target, false, reader->query.snapshot);
 }
@@ -342,7 +360,8 @@ next_phase(CdcEventsReader *reader)
 	else if (reader->phase == PHASE_HOLDS)
 	{
 		if (by_id)
-			cdc_holds_scan_identity(&reader->scan, reader->target, reader->id, reader->query.snapshot);
+			cdc_holds_scan_identity(&reader->scan, reader->target, reader->id,
+									reader->query.snapshot);
 		else
 			cdc_holds_scan(&reader->scan, reader->target, reader->query.snapshot);
 		reader->scanning = true;
@@ -370,14 +389,17 @@ cdc_events_begin(const CdcEventsQuery *query)
 	cdc_put_id(&id, cdc_string_bytes(query->event_id));
 	reader->id = cdc_buffer_bytes(&id);
 	if (!OidIsValid(query->target))
-		targets = list_concat_unique_oid(cdc_registered_targets(query->snapshot), cdc_log_pending_targets(query->snapshot));
+		targets = list_concat_unique_oid(cdc_registered_targets(query->snapshot),
+										 cdc_log_pending_targets(query->snapshot));
 	foreach(cell, targets)
 	{
 		if (cdc_has_right(lfirst_oid(cell), CDC_READ))
 			reader->targets = lappend_oid(reader->targets, lfirst_oid(cell));
 	}
-	reader->target_context = AllocSetContextCreate(CurrentMemoryContext, "cdc events", ALLOCSET_DEFAULT_SIZES);
-	reader->batch_context = AllocSetContextCreate(CurrentMemoryContext, "cdc events batch", ALLOCSET_DEFAULT_SIZES);
+	reader->target_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc events", ALLOCSET_DEFAULT_SIZES);
+	reader->batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc events batch", ALLOCSET_DEFAULT_SIZES);
 	return reader;
 }
 

@@ -52,8 +52,9 @@ match_condition(Expr *clause, Index relid, Node **value)
 		*value = list_nth(op->args, 1 - side);
 		if (IsA(column, RelabelType))
 			column = (Node *) ((RelabelType *) column)->arg;
-		if (IsA(column, Var) && ((Var *) column)->varno == (int) relid && !contain_var_clause(*value) &&
-			!contain_volatile_functions(*value) && !contain_subplans(*value))
+		if (IsA(column, Var) && ((Var *) column)->varno == (int) relid &&
+			!contain_var_clause(*value) && !contain_volatile_functions(*value) &&
+			!contain_subplans(*value))
 			return ((Var *) column)->varattno - 1;
 	}
 	return -1;
@@ -62,19 +63,21 @@ match_condition(Expr *clause, Index relid, Node **value)
 static void
 guess_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
-	rel->rows = clamp_row_est(ROWS_GUESSED * clauselist_selectivity(root, rel->baserestrictinfo, 0, JOIN_INNER, NULL));
+	rel->rows = clamp_row_est(
+		ROWS_GUESSED * clauselist_selectivity(root, rel->baserestrictinfo, 0, JOIN_INNER, NULL));
 }
 
 static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
-	add_path(rel, (Path *) create_foreignscan_path(root, rel, NULL, rel->rows, 0, 0, ROWS_GUESSED, NIL,
-												   rel->lateral_relids, NULL, NIL, NIL));
+	add_path(rel, (Path *) create_foreignscan_path(root, rel, NULL, rel->rows, 0, 0, ROWS_GUESSED,
+												   NIL, rel->lateral_relids, NULL, NIL, NIL));
 }
 
 /* The private list has the columns that are read, then the column of each condition. */
 static ForeignScan *
-make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *targets, List *clauses, Plan *outer)
+make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *targets,
+		  List *clauses, Plan *outer)
 {
 	Bitmapset *used = NULL;
 	List *wanted = NIL;
@@ -101,7 +104,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List
 		columns = lappend_int(columns, column);
 		values = lappend(values, value);
 	}
-	return make_foreignscan(targets, clauses, rel->relid, values, list_make2(wanted, columns), NIL, NIL, outer);
+	return make_foreignscan(targets, clauses, rel->relid, values, list_make2(wanted, columns), NIL,
+							NIL, outer);
 }
 
 static void
@@ -112,8 +116,10 @@ begin_scan(ForeignScanState *node, int flags)
 	if (RelationGetNumberOfAttributes(node->ss.ss_currentRelation) != CDC_EVENTS_NATTS)
 		elog(ERROR, "the table does not have the columns of cdc.events");
 	scan->values = ExecInitExprList(((ForeignScan *) node->ss.ps.plan)->fdw_exprs, &node->ss.ps);
-	scan->context = AllocSetContextCreate(CurrentMemoryContext, "cdc events scan", ALLOCSET_DEFAULT_SIZES);
-	scan->row_context = AllocSetContextCreate(CurrentMemoryContext, "cdc events row", ALLOCSET_DEFAULT_SIZES);
+	scan->context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc events scan", ALLOCSET_DEFAULT_SIZES);
+	scan->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc events row", ALLOCSET_DEFAULT_SIZES);
 	node->fdw_state = scan;
 }
 

@@ -68,10 +68,10 @@ lock_found(DirectWriter *self, CdcLeaf *leaf)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
-	TM_Result result =
-		table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(), leaf->found, GetCurrentCommandId(true),
-						 LockTupleNoKeyExclusive, LockWaitBlock,
-						 IsolationUsesXactSnapshot() ? 0 : TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
+	TM_Result result = table_tuple_lock(
+		leaf->rel, &tid, GetActiveSnapshot(), leaf->found, GetCurrentCommandId(true),
+		LockTupleNoKeyExclusive, LockWaitBlock,
+		IsolationUsesXactSnapshot() ? 0 : TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
 
 	if (result == TM_Ok)
 		return !failure.traversed || cdc_leaf_still_matches(&self->leaves, leaf);
@@ -124,7 +124,8 @@ complete_row(EState *estate, CdcLeaf *leaf, TupleTableSlot *slot)
 		ExecComputeStoredGenerated(leaf->info, estate, slot, CMD_INSERT);
 	if (constraints)
 		ExecConstraints(leaf->info, slot, estate);
-	if (leaf->rel->rd_rel->relispartition && (leaf->before_triggers || !leaf->info->ri_RootResultRelInfo))
+	if (leaf->rel->rd_rel->relispartition &&
+		(leaf->before_triggers || !leaf->info->ri_RootResultRelInfo))
 		ExecPartitionCheck(leaf->info, slot, estate, true);
 }
 
@@ -141,7 +142,8 @@ finish_row(DirectWriter *self, Delayed *row)
 		recheck = ExecInsertIndexTuples(info, row->slot, estate, is_update, false, NULL, NIL,
 										is_update && cdc_only_summarizing(row->indexes));
 	if (is_update)
-		ExecARUpdateTriggers(estate, info, NULL, NULL, &row->old_tid, NULL, row->slot, recheck, NULL, false);
+		ExecARUpdateTriggers(estate, info, NULL, NULL, &row->old_tid, NULL, row->slot, recheck,
+							 NULL, false);
 	else
 		ExecARInsertTriggers(estate, info, row->slot, recheck, NULL);
 	list_free(recheck);
@@ -292,9 +294,10 @@ direct_update(CdcWriter *writer, const CdcRow *old, const CdcRow *row, const Bit
 							  change.slot, NULL, NULL, false))
 		return true;
 	complete_row(estate, leaf, change.slot);
-	if (!won_race(self, table_tuple_update(leaf->rel, &change.old_tid, change.slot,
-										   GetCurrentCommandId(true), estate->es_snapshot,
-										   InvalidSnapshot, true, &failure, &lock, &change.indexes)))
+	if (!won_race(self,
+				  table_tuple_update(leaf->rel, &change.old_tid, change.slot,
+									 GetCurrentCommandId(true), estate->es_snapshot,
+									 InvalidSnapshot, true, &failure, &lock, &change.indexes)))
 		return false;
 
 	if (writer->together)
@@ -319,10 +322,12 @@ direct_remove(CdcWriter *writer, const CdcRow *old)
 	TM_FailureData failure;
 
 	if (leaf->before_triggers && leaf->info->ri_TrigDesc->trig_delete_before_row &&
-		!ExecBRDeleteTriggers(estate, &self->leaves.epq, leaf->info, &tid, NULL, NULL, NULL, NULL, false))
+		!ExecBRDeleteTriggers(estate, &self->leaves.epq, leaf->info, &tid, NULL, NULL, NULL, NULL,
+							  false))
 		return true;
-	if (!won_race(self, table_tuple_delete(leaf->rel, &tid, GetCurrentCommandId(true), estate->es_snapshot,
-										   InvalidSnapshot, true, &failure, false)))
+	if (!won_race(self,
+				  table_tuple_delete(leaf->rel, &tid, GetCurrentCommandId(true),
+									 estate->es_snapshot, InvalidSnapshot, true, &failure, false)))
 		return false;
 	ExecARDeleteTriggers(estate, leaf->info, &tid, NULL, NULL, false);
 	return true;

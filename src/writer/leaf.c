@@ -53,8 +53,10 @@ prepare_routing(CdcLeaves *leaves)
 	leaves->modify->operation = CMD_INSERT;
 	leaves->modify->resultRelInfo = leaves->modify->rootResultRelInfo = leaves->root;
 	leaves->routing = ExecSetupPartitionTupleRouting(leaves->estate, rel);
-	leaves->routing_slot = ExecInitExtraTupleSlot(leaves->estate, RelationGetDescr(rel), &TTSOpsVirtual);
-	leaves->by_info = hash_create("cdc partitions", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	leaves->routing_slot =
+		ExecInitExtraTupleSlot(leaves->estate, RelationGetDescr(rel), &TTSOpsVirtual);
+	leaves->by_info =
+		hash_create("cdc partitions", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
 /* Searches use the active snapshot, which must stay until the close. */
@@ -172,8 +174,8 @@ cdc_leaf_still_matches(CdcLeaves *leaves, CdcLeaf *leaf)
 		Datum value = slot_getattr(leaf->found, leaf->index->rd_index->indkey.values[i], &isnull);
 
 		if (isnull != ((key->sk_flags & SK_ISNULL) != 0) ||
-			(!isnull &&
-			 !DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, value, key->sk_argument))))
+			(!isnull && !DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, value,
+														key->sk_argument))))
 			return false;
 	}
 	return true;
@@ -200,7 +202,8 @@ cdc_leaf_load(const CdcLeaf *leaf, CdcRow *row)
 		if (to < 0)
 			continue;
 		row->values[to] = slot->tts_values[i];
-		row->nulls[to] = slot->tts_isnull[i] || TupleDescAttr(slot->tts_tupleDescriptor, i)->attisdropped;
+		row->nulls[to] =
+			slot->tts_isnull[i] || TupleDescAttr(slot->tts_tupleDescriptor, i)->attisdropped;
 	}
 }
 

@@ -105,7 +105,8 @@ cdc_rows_given(Relation rel)
 char *
 cdc_rows_column(Relation rel, AttrNumber attnum)
 {
-	return pstrdup(quote_identifier(NameStr(TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attname)));
+	return pstrdup(
+		quote_identifier(NameStr(TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attname)));
 }
 
 /* For the target, or another table that has its key columns. */
@@ -188,7 +189,8 @@ prepare(CdcTarget *target, const char *sql, Oid type)
 
 /* Returns the number of rows changed.  Plans are kept while the target is open. */
 uint64
-cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRowCallback callback, void *arg)
+cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRowCallback callback,
+			 void *arg)
 {
 	Oid type = rel->rd_rel->reltype;
 	Oid array_type = get_array_type(type);
@@ -201,12 +203,13 @@ cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRo
 	{
 		CdcRow *row = list_nth(rows, i);
 
-		records[i] = HeapTupleGetDatum(heap_form_tuple(RelationGetDescr(rel), row->values, row->nulls));
+		records[i] =
+			HeapTupleGetDatum(heap_form_tuple(RelationGetDescr(rel), row->values, row->nulls));
 	}
 	return cdc_sql_run_plan(
 		prepare(target, sql, array_type),
-		cdc_sql_param(array_type, PointerGetDatum(construct_array(records, list_length(rows), type, -1,
-																  false, TYPALIGN_DOUBLE))),
+		cdc_sql_param(array_type, PointerGetDatum(construct_array(records, list_length(rows), type,
+																  -1, false, TYPALIGN_DOUBLE))),
 		callback, arg);
 }
 
@@ -226,7 +229,8 @@ keep_row(TupleTableSlot *slot, void *arg)
 			continue;
 		row->nulls[i] = slot->tts_isnull[from];
 		if (!row->nulls[i])
-			row->values[i] = datumCopy(slot->tts_values[from], attribute->attbyval, attribute->attlen);
+			row->values[i] =
+				datumCopy(slot->tts_values[from], attribute->attbyval, attribute->attlen);
 		from++;
 	}
 	lookup->found[DatumGetInt64(slot->tts_values[0]) - 1] = row;
@@ -241,11 +245,14 @@ keep_row(TupleTableSlot *slot, void *arg)
 CdcRow **
 cdc_rows_lookup(CdcTarget *target, Relation rel, const char *rest, const char *filter, List *rows)
 {
-	Lookup lookup = {CurrentMemoryContext, rel, palloc0(sizeof(CdcRow *) * (list_length(rows) + 1))};
+	Lookup lookup = {CurrentMemoryContext, rel,
+					 palloc0(sizeof(CdcRow *) * (list_length(rows) + 1))};
 
-	cdc_rows_run(target, rel,
-				 psprintf("SELECT k.n, t.* FROM %s, LATERAL (SELECT t.* FROM %s WHERE %s %s) AS t WHERE %s",
-						  cdc_rows_given(rel), cdc_rows_table(rel), cdc_rows_same_key(target, rel), rest, filter),
-				 rows, keep_row, &lookup);
+	cdc_rows_run(
+		target, rel,
+		psprintf("SELECT k.n, t.* FROM %s, LATERAL (SELECT t.* FROM %s WHERE %s %s) AS t WHERE %s",
+				 cdc_rows_given(rel), cdc_rows_table(rel), cdc_rows_same_key(target, rel), rest,
+				 filter),
+		rows, keep_row, &lookup);
 	return lookup.found;
 }

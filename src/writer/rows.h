@@ -29,7 +29,7 @@ extern char *cdc_rows_insert(Relation rel);
 
 extern uint64 cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows,
 						   CdcRowCallback callback, void *arg);
-extern CdcRow **cdc_rows_lookup(CdcTarget *target, Relation rel, const char *rest, const char *filter,
-								List *rows);
+extern CdcRow **cdc_rows_lookup(CdcTarget *target, Relation rel, const char *rest,
+								const char *filter, List *rows);
 
 #endif

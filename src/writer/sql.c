@@ -36,8 +36,8 @@ sql_prefetch(CdcWriter *writer, List *keys)
 	SqlWriter *self = (SqlWriter *) writer;
 	MemoryContext old = MemoryContextSwitchTo(self->pending);
 
-	self->found =
-		cdc_rows_lookup(writer->target, writer->target->rel, "FOR NO KEY UPDATE OF t", "true", keys);
+	self->found = cdc_rows_lookup(writer->target, writer->target->rel, "FOR NO KEY UPDATE OF t",
+								  "true", keys);
 	MemoryContextSwitchTo(old);
 }
 
@@ -104,7 +104,8 @@ group_for(SqlWriter *self, const Bitmapset *set)
 
 	foreach(cell, self->updates)
 	{
-		if (!self->writer.links->column_triggers || bms_equal(((UpdateGroup *) lfirst(cell))->set, set))
+		if (!self->writer.links->column_triggers ||
+			bms_equal(((UpdateGroup *) lfirst(cell))->set, set))
 			group = lfirst(cell);
 	}
 	if (group == NULL)
@@ -235,6 +236,7 @@ cdc_sql_writer(CdcTarget *target, const CdcLinks *links, int *blame)
 
 	self->writer = (CdcWriter){sql_prefetch, sql_find, sql_update, sql_remove, sql_insert,
 							   sql_flush, sql_close, target, links, false, blame};
-	self->pending = AllocSetContextCreate(CurrentMemoryContext, "cdc SQL writer", ALLOCSET_DEFAULT_SIZES);
+	self->pending =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc SQL writer", ALLOCSET_DEFAULT_SIZES);
 	return &self->writer;
 }

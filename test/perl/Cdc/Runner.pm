@@ -25,6 +25,7 @@ sub _script
 	my ($writer, $scenario) = @_;
 	return <<"SQL" . $scenario->sql;
 DROP SCHEMA IF EXISTS scenario CASCADE;
+SELECT cdc.discard(id => id) FROM cdc.held;
 CREATE SCHEMA scenario;
 SET search_path = scenario;
 SET cdc_apply.writer = $writer;
