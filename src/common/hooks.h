@@ -1,0 +1,25 @@
+/*
+ * hooks.h
+ *	  What the engine tells whoever works in the background, without knowing them.
+ */
+#ifndef CDC_HOOKS_H
+#define CDC_HOOKS_H
+
+#include "nodes/pg_list.h"
+
+typedef void (*CdcForgetHook)(Oid relid);
+
+extern void (*cdc_work_hook)(void);
+
+extern void cdc_on_forget(CdcForgetHook hook);
+extern void cdc_announce_forget(Oid relid);
+
+/* There will be events to apply once this transaction commits. */
+static inline void
+cdc_announce_work(void)
+{
+	if (cdc_work_hook != NULL)
+		cdc_work_hook();
+}
+
+#endif

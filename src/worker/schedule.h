@@ -1,0 +1,57 @@
+/*
+ * schedule.h
+ *	  Calls that the worker repeats, as the role that asked for them.
+ */
+#ifndef CDC_WORKER_SCHEDULE_H
+#define CDC_WORKER_SCHEDULE_H
+
+#include "fmgr.h"
+#include "utils/jsonb.h"
+
+/* One run.  It lasts, as does its memory, through all of the run's transactions. */
+typedef struct CdcScheduled
+{
+	Oid target;
+	Oid source;				 /* what has the name now */
+	const char *source_name; /* qualified and quoted; with target and kind, names the schedule */
+	Jsonb *arguments;
+	MemoryContext context;
+} CdcScheduled;
+
+typedef struct CdcScheduleKind
+{
+	const char *name;
+	bool lengthy; /* runs in a process of its own, without the applier lock */
+
+	/*
+	 * Called in a transaction, with a snapshot, as the schedule's creator in a
+	 * restricted operation, and on the creator's search_path.  The result, if not
+	 * NULL, is kept as last_result.  An error is recorded, and the run is repeated.
+	 */
+	Jsonb *(*run)(CdcScheduled *scheduled);
+
+	/* Optional: the schedule is being removed, or its table dropped or unregistered. */
+	void (*forget)(Oid target, const char *source_name);
+} CdcScheduleKind;
+
+/* For _PG_init. */
+extern void cdc_define_schedule_kind(const CdcScheduleKind *kind);
+
+/*
+ * The body of cdc.schedule_KIND(target regclass, source regclass, every interval, ...).
+ * Checks that the caller owns the target, and creates or replaces the schedule.
+ * The other arguments (text, boolean or integer) are kept under their SQL names.
+ */
+extern void cdc_schedule_save(const CdcScheduleKind *kind, FunctionCallInfo fcinfo);
+
+/* As text, such as "true" or "10000".  NULL if it was null. */
+extern char *cdc_scheduled_argument(const CdcScheduled *scheduled, const char *name);
+
+/*
+ * Commits, and begins a transaction like the first.  Leave no SPI connection, scan,
+ * scope or relation open.  If the schedule has been paused or removed meanwhile,
+ * this does not return: the run is abandoned as by an error, which is not recorded.
+ */
+extern void cdc_scheduled_commit(CdcScheduled *scheduled);
+
+#endif
