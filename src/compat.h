@@ -10,6 +10,7 @@
 #include "access/tableam.h"
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
+#include "common/jsonapi.h"
 #include "executor/executor.h"
 #include "optimizer/pathnode.h"
 #include "parser/parse_relation.h"
@@ -61,6 +62,8 @@ typedef bool TU_UpdateIndexes;
 
 #if PG_VERSION_NUM < 170000
 #define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
+#define makeJsonLexContextCstringLen(lex, json, len, encoding, need_escapes) \
+	makeJsonLexContextCstringLen(unconstify(char *, json), len, encoding, need_escapes)
 #endif
 
 #if PG_VERSION_NUM < 170000

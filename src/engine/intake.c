@@ -132,6 +132,8 @@ fingerprint(Intake *intake, const CdcInput *input)
 	const CdcEvent *event = &intake->event;
 	uint64 hash;
 
+	if (input->event.digest != 0)
+		return input->event.digest;
 	if (intake->converted)
 	{
 		hash = hash_row(intake, event->row, cdc_hash(event->stamp.version, event->op));

@@ -83,8 +83,9 @@ lane_for(CdcStager *stager, Oid target)
 	return lane;
 }
 
-static void
-write_lanes(CdcStager *stager)
+/* Makes what has been added so far visible in the log. */
+void
+cdc_stager_flush(CdcStager *stager)
 {
 	ListCell *cell;
 
@@ -104,7 +105,7 @@ cdc_stager_add(CdcStager *stager, Oid target, const CdcDelivery *event)
 
 	stager->size += event->data ? VARSIZE(event->data) : 0;
 	if (list_length(stager->lanes) > 1 && stager->size > (Size) work_mem * 1024)
-		write_lanes(stager);
+		cdc_stager_flush(stager);
 }
 
 /* Registers the table now if that neither waits nor keeps others waiting for long. */
@@ -121,7 +122,7 @@ cdc_stager_finish(CdcStager *stager)
 {
 	ListCell *cell;
 
-	write_lanes(stager);
+	cdc_stager_flush(stager);
 	foreach(cell, stager->lanes)
 	{
 		Lane *lane = lfirst(cell);

@@ -3,8 +3,8 @@
  *	  Reading and writing cdc.holds.
  *
  * The id, version and op are stored as text for people.  The envelope has what
- * the text would lose: a format byte, the literal flag, the version as given and
- * the stamp.
+ * the text would lose: a format byte, the literal flag, the digest, the version
+ * as given and the stamp.
  */
 #include "postgres.h"
 
@@ -50,6 +50,7 @@ fill_row(const CdcHold *hold, Datum *values, bool *nulls)
 
 	cdc_put_byte(&envelope, ENVELOPE_FORMAT);
 	cdc_put_byte(&envelope, event->literal);
+	cdc_put_varint(&envelope, event->digest);
 	cdc_put_bytes(&envelope, event->version);
 	cdc_put_bytes(&envelope, hold->stamp);
 
@@ -187,6 +188,7 @@ cdc_hold_read(CdcScan *row)
 
 	cdc_check_format(&envelope, ENVELOPE_FORMAT);
 	hold.event.literal = cdc_get_byte(&envelope) != 0;
+	hold.event.digest = cdc_get_varint(&envelope);
 	hold.event.version = cdc_get_bytes(&envelope);
 	hold.stamp = cdc_get_bytes(&envelope);
 	return hold;

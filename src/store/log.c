@@ -19,6 +19,7 @@
 
 #define HEAD_LITERAL 0x01
 #define HEAD_OLD_KEY 0x02
+#define HEAD_DIGEST 0x40
 
 /* The columns of cdc.log, from zero. */
 enum
@@ -83,10 +84,13 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 
 	Assert(place < CDC_BATCH_EVENTS);
 	cdc_put_byte(heads, logged->status << 4 | event->op);
-	cdc_put_byte(heads, (event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0));
+	cdc_put_byte(heads, (event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0) |
+							(event->digest != 0 ? HEAD_DIGEST : 0));
 	cdc_put_bytes(heads, event->id);
 	cdc_put_bytes(heads, event->version);
 	cdc_put_bytes(heads, logged->key);
+	if (event->digest != 0)
+		cdc_put_varint(heads, event->digest);
 	if (event->op == CDC_OP_UNKNOWN)
 		cdc_put_bytes(heads, event->op_text);
 	if (event->old_key != NULL)
@@ -227,6 +231,8 @@ read_head(CdcBytes *heads, CdcLogged *logged)
 	event->id = cdc_get_bytes(heads);
 	event->version = cdc_get_bytes(heads);
 	logged->key = cdc_get_bytes(heads);
+	if (flags & HEAD_DIGEST)
+		event->digest = cdc_get_varint(heads);
 	if (event->op == CDC_OP_UNKNOWN)
 		event->op_text = cdc_get_bytes(heads);
 	if (flags & HEAD_OLD_KEY)

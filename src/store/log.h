@@ -39,7 +39,8 @@ typedef struct CdcDelivery
 	CdcBytes version; /* as given; resolved once it is applied or stale */
 	Jsonb *data;
 	Jsonb *old_key;
-	bool literal; /* see json.h */
+	bool literal;  /* see json.h */
+	uint64 digest; /* if not 0, what tells a repeat of its id from a conflict */
 } CdcDelivery;
 
 typedef struct CdcLogged
