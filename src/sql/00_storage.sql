@@ -4,6 +4,19 @@
 -- writes them directly, by column position, and the views decide who sees what.
 -- docs/architecture.md describes the binary formats.
 
+-- A regrole would fail the restore of its whole table wherever that role is missing.
+CREATE TYPE role_ref;
+CREATE FUNCTION role_ref_in(cstring)
+RETURNS role_ref AS 'MODULE_PATHNAME', 'cdc_role_ref_in' LANGUAGE C STRICT STABLE;
+CREATE FUNCTION role_ref_out(role_ref)
+RETURNS cstring AS 'MODULE_PATHNAME', 'cdc_role_ref_out' LANGUAGE C STRICT STABLE;
+CREATE TYPE role_ref (INPUT = role_ref_in, OUTPUT = role_ref_out, LIKE = oid);
+CREATE CAST (role_ref AS oid) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON FUNCTION role_ref_in IS 'internal: implements cdc.role_ref';
+COMMENT ON FUNCTION role_ref_out IS 'internal: implements cdc.role_ref';
+COMMENT ON TYPE role_ref IS 'internal: a role, or zero where it does not exist';
+COMMENT ON CAST (role_ref AS oid) IS 'internal: implements cdc.role_ref';
+
 CREATE SEQUENCE registry_id AS integer;
 CREATE TABLE registry (
     target           regclass PRIMARY KEY,
@@ -33,7 +46,7 @@ CREATE TABLE registry (
     duplicates       bigint NOT NULL,
     ties             bigint NOT NULL,
     last_apply_at    timestamptz,
-    owner            regrole NOT NULL   -- as last seen, for when the table is gone
+    owner            role_ref NOT NULL  -- as last seen, for when the table is gone
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);
 COMMENT ON SEQUENCE registry_id IS 'internal: numbers targets';
 COMMENT ON TABLE registry IS 'internal: the options and progress of each target';
@@ -74,7 +87,7 @@ CREATE TABLE holds (
     identity      bytea,
     envelope      bytea NOT NULL,
     former_target text,
-    owner         regrole               -- may see an event that has no target
+    owner         role_ref              -- may see an event that has no target
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000);
 CREATE INDEX holds_due ON holds (due, target, id);
 CREATE INDEX holds_identity ON holds (target, identity);

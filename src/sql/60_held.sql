@@ -8,7 +8,7 @@ SELECT id, target, event_id, reason,
 FROM holds
 WHERE due < 2
   AND CASE WHEN target IS NOT NULL THEN may_read(target)
-           ELSE pg_has_role(coalesce(owner, 0)::oid, 'USAGE') END;
+           ELSE pg_has_role(coalesce(owner::oid, 0), 'USAGE') END;
 GRANT SELECT ON held TO PUBLIC;
 COMMENT ON VIEW held IS 'events that could not be applied, and why';
 
