@@ -3,6 +3,7 @@
 #
 #   make demo           the idea in a minute, on a throwaway server
 #   make test           every test, or TESTS='merge 010_law'
+#   make torture        the worker and the server killed 50 times under load
 #   make psql           psql on a throwaway server that has the extension
 #   make bench          speed beside hand-written SQL; options in test/bench/run
 #   make bench-NAME     one benchmark, test/bench/NAME.sh, such as bench-memory
@@ -11,7 +12,7 @@
 # All of them take PG_CONFIG=/path/to/pg_config.
 
 BENCHMARKS := $(filter-out lib,$(basename $(notdir $(wildcard test/bench/*.sh))))
-STANDALONE = demo test psql bench $(BENCHMARKS:%=bench-%) format lint
+STANDALONE = demo test torture psql bench $(BENCHMARKS:%=bench-%) format lint
 
 # Leave PGXS out when no goal needs it: there may be no pg_config yet.
 ifneq (,$(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)))
@@ -80,6 +81,9 @@ demo:
 
 test:
 	@test/scripts/run-tests $(TESTS)
+
+torture:
+	@CDC_TEST_ROUNDS=$${CDC_TEST_ROUNDS:-50} test/scripts/run-tests 110_crashes
 
 psql:
 	@test/scripts/with-server psql

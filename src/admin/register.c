@@ -9,6 +9,7 @@
 #include "catalog/enroll.h"
 #include "catalog/key.h"
 #include "common/arguments.h"
+#include "common/hooks.h"
 #include "common/sql.h"
 #include "engine/engine.h"
 #include "history/history.h"
@@ -359,6 +360,7 @@ cdc_register(PG_FUNCTION_ARGS)
 		cdc_history_follow(request.run->target);
 	if (request.may_release)
 		cdc_holds_wake_all(relid);
+	cdc_announce_work(); /* apply_every may have changed */
 	cdc_session_end(request.run->session);
 	PG_RETURN_VOID();
 }

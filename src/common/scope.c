@@ -33,14 +33,14 @@ cdc_scope_set(CdcScope *scope, const char *name, const char *value)
 }
 
 /*
- * Becomes the role, unless we are it already.  Its code can neither regain the
+ * Becomes the role, unless it is the one calling.  Its code can neither regain the
  * caller's rights nor leave anything behind in the session, and it finds names
  * in the given schema and the default places, never on the caller's path.
  */
 void
 cdc_scope_become(CdcScope *scope, Oid role, Oid schema)
 {
-	if (role == GetUserId())
+	if (role == GetUserId() && !InSecurityRestrictedOperation())
 		return;
 	SetUserIdAndSecContext(role, scope->security | SECURITY_LOCAL_USERID_CHANGE |
 									 SECURITY_RESTRICTED_OPERATION);

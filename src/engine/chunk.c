@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "common/progress.h"
 #include "engine/blame.h"
 #include "engine/chunk.h"
 #include "engine/wake.h"
@@ -62,6 +63,7 @@ cdc_chunk_add(CdcChunk *chunk, CdcRun *run, CdcBytes record, bool is_failure)
 	rest = record = cdc_bytes(memcpy(item + 1, record.data, record.len), record.len);
 	cdc_get_event(&rest, &item->event);
 	item->next = NULL;
+	cdc_progress_add(!is_failure);
 	chunk->size += (sizeof(CdcStepEvent) + record.len) * (OidIsValid(run->reg->history) ? 4 : 1);
 
 	last = chunk->nsteps > 0 ? &chunk->last->event : NULL;

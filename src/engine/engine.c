@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/access.h"
+#include "common/progress.h"
 #include "engine/dedupe.h"
 #include "engine/engine.h"
 #include "engine/schedule.h"
@@ -127,23 +128,44 @@ take_woken(CdcSession *session)
 	return taken;
 }
 
+static int64
+count_events(const CdcSession *session, bool with_duplicates)
+{
+	int64 events = 0;
+	ListCell *cell;
+
+	foreach(cell, session->runs)
+	{
+		const CdcRound *round = ((CdcRun *) lfirst(cell))->round;
+
+		if (round != NULL)
+			events += round->count - (with_duplicates ? 0 : round->duplicates);
+	}
+	return events;
+}
+
 static void
 run_round(CdcSession *session)
 {
+	int64 events = count_events(session, true);
 	ListCell *cell;
 
 	session->progressed = false;
+	cdc_progress_phase(CDC_PHASE_DEDUPLICATING, events);
 	foreach(cell, session->runs)
 	{
 		if (((CdcRun *) lfirst(cell))->round != NULL)
 			cdc_dedupe(lfirst(cell));
 	}
+	cdc_progress_phase(CDC_PHASE_WRITING, count_events(session, false));
 	cdc_schedule(session);
+	cdc_progress_phase(CDC_PHASE_RECORDING, events);
 	foreach(cell, session->runs)
 	{
 		if (((CdcRun *) lfirst(cell))->round != NULL)
 			cdc_settle(lfirst(cell));
 	}
+	cdc_progress_phase(CDC_PHASE_READING, CDC_UNKNOWN_TOTAL);
 }
 
 /* Applies the events taken in so far, and then whatever they release. */

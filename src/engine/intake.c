@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "common/guard.h"
+#include "common/progress.h"
 #include "engine/convert.h"
 #include "engine/dedupe.h"
 #include "engine/drift.h"
@@ -329,6 +330,7 @@ cdc_intake(CdcRun *run, const CdcInput *inputs, int count)
 		add_to_round(&intake, &inputs[intake.next++]);
 	}
 	cdc_scope_end(&scope);
+	cdc_progress_add(count);
 
 	MemoryContextSwitchTo(run->session->context);
 	for (int i = 0; i < run->target->ncolumns; i++)

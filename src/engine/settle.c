@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/present.h"
+#include "common/progress.h"
 #include "engine/dedupe.h"
 #include "engine/failure.h"
 #include "engine/settle.h"
@@ -321,6 +322,7 @@ settle_events(CdcRun *run)
 		settler.outcome = cdc_outcome(round, settler.event.seq);
 		settler.note = noted == settler.event.seq ? cdc_get_note(&note) : (CdcNote){0};
 		settle_event(&settler);
+		cdc_progress_add(1);
 		if (noted == settler.event.seq)
 			noted = next_note(round, &note);
 	}

@@ -8,6 +8,7 @@
 
 #include "catalog/enroll.h"
 #include "common/arguments.h"
+#include "common/progress.h"
 #include "engine/engine.h"
 #include "input/report.h"
 #include "store/orphan.h"
@@ -39,6 +40,7 @@ apply_session(Call *call, CdcSession *session, List *targets)
 {
 	ListCell *cell;
 
+	cdc_progress_start(CDC_COMMAND_APPLY, linitial_oid(targets));
 	foreach(cell, session->runs)
 	{
 		CdcRun *run = lfirst(cell);
@@ -49,6 +51,7 @@ apply_session(Call *call, CdcSession *session, List *targets)
 		targets = list_delete_oid(targets, run->reg->relid);
 	}
 	cdc_engine_run(session);
+	cdc_progress_end();
 	cdc_report(session, call->max_held, &call->held);
 	foreach(cell, session->runs)
 		put_counts(call, ((CdcRun *) lfirst(cell))->reg->relid, ((CdcRun *) lfirst(cell))->counts);

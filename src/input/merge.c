@@ -13,6 +13,7 @@
 #include "utils/uuid.h"
 
 #include "common/arguments.h"
+#include "common/progress.h"
 #include "common/sql.h"
 #include "engine/engine.h"
 #include "input/report.h"
@@ -233,8 +234,10 @@ cdc_merge(PG_FUNCTION_ARGS)
 	cdc_check_right(target, CDC_WRITE);
 	run = cdc_session_begin(target, true);
 	cdc_run_open(run);
+	cdc_progress_start(CDC_COMMAND_MERGE, target);
 	read_source(run, &options);
 	cdc_engine_run(run->session);
+	cdc_progress_end();
 	cdc_report(run->session, max_held, &held);
 	(void) cdc_counts_row(target, run->counts, values);
 	cdc_session_end(run->session);

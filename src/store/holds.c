@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "codec/version.h"
+#include "common/hooks.h"
 #include "store/holds.h"
 #include "store/waits.h"
 
@@ -114,6 +115,7 @@ cdc_hold_set_due(CdcScan *row, CdcDue due)
 	bool replace[H_NATTS] = {[H_DUE] = true};
 
 	cdc_scan_update(row, values, nulls, replace);
+	cdc_announce_work();
 }
 
 void

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "codec/json.h"
+#include "common/hooks.h"
 #include "store/log.h"
 
 #define HEADS_FORMAT 1
@@ -157,6 +158,8 @@ cdc_batch_insert(CdcBatchWriter *writer)
 
 		fill_row(writer, values, nulls);
 		cdc_table_insert("log", values, nulls);
+		if (writer->batch.pending)
+			cdc_announce_work();
 		MemoryContextSwitchTo(old);
 	}
 	cdc_batch_discard(writer);

@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "common/hooks.h"
 #include "store/holds.h"
 #include "store/map.h"
 #include "store/orphan.h"
@@ -35,6 +36,7 @@ cdc_orphan_events(Oid target, const char *name, Oid owner)
 	CdcScan holds;
 	CdcScan batches;
 
+	cdc_announce_forget(target);
 	cdc_holds_scan(&holds, target, NULL);
 	cdc_log_scan(&batches, target, true, NULL);
 	old = MemoryContextSwitchTo(scratch);
