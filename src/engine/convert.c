@@ -25,7 +25,7 @@ cdc_converter_init(CdcConverter *converter, CdcTarget *target, const Bitmapset *
 static CdcBytes
 encode(CdcConverter *converter, CdcColumn *column, Datum datum, bool isnull)
 {
-	if (!column->is_sum && !(isnull && converter->target->reg->ignore_nulls))
+	if (!column->is_sum && !(isnull && converter->ignore_nulls))
 		cdc_type_check_domain(&column->type, datum, isnull);
 	if (column->is_sum && !isnull && column->type.tag == CDC_TAG_NUMERIC &&
 		(numeric_is_nan(DatumGetNumeric(datum)) || numeric_is_inf(DatumGetNumeric(datum))))
@@ -150,11 +150,11 @@ put_key(CdcConverter *converter, const CdcBytes *values)
 
 /* Whether the value says nothing. */
 static bool
-is_skipped(const CdcTarget *target, int number, CdcBytes value)
+is_skipped(const CdcConverter *converter, int number, CdcBytes value)
 {
-	const CdcColumn *column = &target->columns[number];
+	const CdcColumn *column = &converter->target->columns[number];
 
-	return (column->is_sum || (target->reg->ignore_nulls && !column->is_key)) && is_null(value);
+	return (column->is_sum || (converter->ignore_nulls && !column->is_key)) && is_null(value);
 }
 
 /* Returns the row's length. */
@@ -165,7 +165,7 @@ put_row(CdcConverter *converter, const CdcBytes *values)
 
 	for (int i = 0; i < converter->target->ncolumns; i++)
 	{
-		if (values[i].len == 0 || is_skipped(converter->target, i, values[i]))
+		if (values[i].len == 0 || is_skipped(converter, i, values[i]))
 			continue;
 		cdc_row_put(&converter->row, i, values[i]);
 		converter->named[i] = true;
@@ -174,8 +174,9 @@ put_row(CdcConverter *converter, const CdcBytes *values)
 }
 
 static void
-begin_event(CdcConverter *converter)
+begin_event(CdcConverter *converter, const CdcEvent *event)
 {
+	converter->ignore_nulls = converter->target->reg->ignore_nulls && !event->repair;
 	memset(converter->values, 0, sizeof(CdcBytes) * converter->target->ncolumns * 2);
 	converter->row.len = converter->keys.len = 0;
 	converter->column = NULL;
@@ -214,7 +215,7 @@ cdc_convert_json(CdcConverter *converter, const CdcDelivery *delivery, CdcEvent 
 	bool has_old_key = is_given(delivery->old_key);
 	bool names_old_key = false;
 
-	begin_event(converter);
+	begin_event(converter, event);
 	if (is_given(delivery->data))
 		read_object(converter, delivery->data, "data", delivery->literal,
 					event->op == CDC_OP_DELETE, converter->values);
@@ -252,7 +253,7 @@ cdc_convert_row(CdcConverter *converter, CdcBytes row, CdcEvent *event)
 	CdcBytes value;
 	int number;
 
-	begin_event(converter);
+	begin_event(converter, event);
 	converter->reason = CDC_REASON_BAD_VALUE;
 	while (cdc_row_next(&row, &number, &value))
 	{

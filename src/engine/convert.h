@@ -21,6 +21,7 @@ typedef struct CdcConverter
 
 	const char *reason; /* to hold the event for, should an error come now */
 	const char *column;
+	bool ignore_nulls; /* in the event in hand */
 
 	/* Hold the last event's results. */
 	CdcBytes *values;

@@ -18,6 +18,7 @@ typedef struct CdcEvent
 	int64 number; /* its place in arrival order */
 	CdcOp op;	  /* CDC_OP_UNKNOWN for an adoption */
 	bool unversioned;
+	bool repair; /* its stamp was given, and its row is the source's own */
 	CdcStamp stamp;
 	CdcBytes key;
 	CdcBytes row;	  /* with the key's columns */
@@ -38,7 +39,8 @@ cdc_put_event(StringInfo buf, const CdcEvent *event)
 	cdc_put_stamp(buf, &event->stamp);
 	cdc_put_varint(buf, event->seq + 1);
 	cdc_put_varint(buf, event->number);
-	cdc_put_byte(buf, event->op << 2 | cdc_event_is_move(event) << 1 | event->unversioned);
+	cdc_put_byte(buf, event->op << 3 | event->repair << 2 | cdc_event_is_move(event) << 1 |
+						  event->unversioned);
 	cdc_put_bytes(buf, event->key);
 	cdc_put_bytes(buf, event->row);
 	if (cdc_event_is_move(event))
@@ -59,7 +61,8 @@ cdc_get_event(CdcBytes *in, CdcEvent *event)
 	event->seq = (int64) cdc_get_varint(in) - 1;
 	event->number = (int64) cdc_get_varint(in);
 	flags = cdc_get_byte(in);
-	event->op = (CdcOp) (flags >> 2);
+	event->op = (CdcOp) (flags >> 3);
+	event->repair = (flags & 4) != 0;
 	event->unversioned = (flags & 1) != 0;
 	event->key = cdc_get_bytes(in);
 	event->row = cdc_get_bytes(in);

@@ -343,7 +343,7 @@ cdc_fold(CdcKeyState *state, const CdcEvent *event)
 
 	if (event->op == CDC_OP_UNKNOWN)
 		return CDC_VERDICT_STALE;
-	if (event->op != CDC_OP_TRUNCATE)
+	if (event->op != CDC_OP_TRUNCATE && !event->repair)
 	{
 		if (is_expired(state, event))
 			return CDC_VERDICT_EXPIRED;
@@ -355,6 +355,14 @@ cdc_fold(CdcKeyState *state, const CdcEvent *event)
 						fold_upsert(state, &event->stamp, event->row);
 	state->touched |= changed;
 	return changed ? CDC_VERDICT_APPLIED : CDC_VERDICT_STALE;
+}
+
+/* The source may have lost the row to a key change that was still on its way here. */
+static bool
+removed_by_repair(const CdcKeyState *state)
+{
+	return !cdc_state_is_live(state) && state->cleared != NULL &&
+		   state->cleared->counter % COUNTER_STEP != 0;
 }
 
 /*
@@ -369,7 +377,8 @@ choose_carried(const CdcKeyState *from, const CdcKeyState *to, const CdcStamp *s
 
 	for (int i = -1; (i = bms_next_member(omitted, i)) >= 0;)
 	{
-		bool overtaken = is_forgotten(from, stamp) || cdc_stamp_below(stamp, from->stamps[i]);
+		bool overtaken = is_forgotten(from, stamp) || cdc_stamp_below(stamp, from->stamps[i]) ||
+						 removed_by_repair(from);
 
 		/* History shows the row at every version, so nothing stops mattering there. */
 		if (cdc_stamp_below(stamp, to->stamps[i]) && !rules->history)

@@ -80,6 +80,7 @@ read_event(Intake *intake, const CdcInput *input)
 								   .place = input->hold ? input->hold->id : input->batch,
 								   .version = delivery->version,
 								   .op_text = delivery->op_text};
+	intake->event.repair = delivery->stamp.len > 0;
 	intake->converted = false;
 	converter->column = NULL;
 
@@ -180,7 +181,8 @@ identify(Intake *intake, const CdcInput *input)
 static bool
 is_expired(const CdcRegistration *reg, const CdcEvent *event, const CdcHold *hold)
 {
-	if (event->stamp.version.len == 0 || cdc_bytes_compare(event->stamp.version, reg->pruned) > 0)
+	if (event->repair || event->stamp.version.len == 0 ||
+		cdc_bytes_compare(event->stamp.version, reg->pruned) > 0)
 		return false;
 
 	/* A hold that passed this test keeps its id, and a sum needs no more. */
@@ -237,13 +239,16 @@ add_to_round(Intake *intake, const CdcInput *input)
 	CdcBytes stamp = input->hold ? input->hold->stamp : CDC_NO_BYTES;
 
 	/* What is left of an applied event keeps its place, and is in the ledger already. */
+	if (stamp.len == 0)
+	{
+		identify(intake, input);
+		stamp = input->event.stamp;
+	}
 	if (stamp.len > 0)
 	{
 		cdc_get_stamp(&stamp, &event->stamp);
 		event->unversioned = false;
 	}
-	else
-		identify(intake, input);
 	judge(intake, input);
 	if (!intake->converted || (receipt->reason.len > 0 && input->origin == CDC_FROM_MERGE))
 		event->row = input->row;

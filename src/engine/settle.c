@@ -209,7 +209,15 @@ settle_merged(Settler *settler)
 	if (settler->outcome == CDC_DUPLICATE)
 		return;
 	enter_batch(settler);
-	if (delivery.id.len > 0 && delivery.id.data[0] == CDC_ID_CONTENT)
+	if (event->repair)
+	{
+		StringInfoData stamp = cdc_small_buffer();
+
+		cdc_put_stamp(&stamp, &event->stamp);
+		delivery.stamp = cdc_buffer_bytes(&stamp);
+		delivery.id = settler->receipt.identity;
+	}
+	else if (delivery.id.len > 0 && delivery.id.data[0] == CDC_ID_CONTENT)
 		delivery.id = CDC_NO_BYTES;
 	if (settler->outcome != CDC_APPLIED || settler->run->keep_data)
 		delivery.data = cdc_row_data(settler->run->target, event->row, &delivery.literal);

@@ -4,7 +4,7 @@
  *
  * The id, version and op are stored as text for people.  The envelope has what
  * the text would lose: a format byte, the literal flag, the digest, the version
- * as given and the stamp.
+ * as given, a remnant's stamp and a repair's.
  */
 #include "postgres.h"
 
@@ -54,6 +54,7 @@ fill_row(const CdcHold *hold, Datum *values, bool *nulls)
 	cdc_put_varint(&envelope, event->digest);
 	cdc_put_bytes(&envelope, event->version);
 	cdc_put_bytes(&envelope, hold->stamp);
+	cdc_put_bytes(&envelope, event->stamp);
 
 	values[H_ID] = Int64GetDatum(hold->id);
 	values[H_TARGET] = ObjectIdGetDatum(hold->target);
@@ -193,6 +194,7 @@ cdc_hold_read(CdcScan *row)
 	hold.event.digest = cdc_get_varint(&envelope);
 	hold.event.version = cdc_get_bytes(&envelope);
 	hold.stamp = cdc_get_bytes(&envelope);
+	hold.event.stamp = cdc_get_bytes(&envelope);
 	return hold;
 }
 

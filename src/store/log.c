@@ -20,6 +20,7 @@
 
 #define HEAD_LITERAL 0x01
 #define HEAD_OLD_KEY 0x02
+#define HEAD_STAMP 0x04
 #define HEAD_DIGEST 0x40
 
 /* The columns of cdc.log, from zero. */
@@ -86,7 +87,8 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 	Assert(place < CDC_BATCH_EVENTS);
 	cdc_put_byte(heads, logged->status << 4 | event->op);
 	cdc_put_byte(heads, (event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0) |
-							(event->digest != 0 ? HEAD_DIGEST : 0));
+							(event->digest != 0 ? HEAD_DIGEST : 0) |
+							(event->stamp.len > 0 ? HEAD_STAMP : 0));
 	cdc_put_bytes(heads, event->id);
 	cdc_put_bytes(heads, event->version);
 	cdc_put_bytes(heads, logged->key);
@@ -96,6 +98,8 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 		cdc_put_bytes(heads, event->op_text);
 	if (event->old_key != NULL)
 		cdc_put_bytes(heads, cdc_string_bytes(cdc_json_text(event->old_key)));
+	if (event->stamp.len > 0)
+		cdc_put_bytes(heads, event->stamp);
 
 	if (event->data != NULL)
 	{
@@ -240,6 +244,8 @@ read_head(CdcBytes *heads, CdcLogged *logged)
 		event->op_text = cdc_get_bytes(heads);
 	if (flags & HEAD_OLD_KEY)
 		event->old_key = cdc_json_parse(cdc_get_bytes(heads));
+	if (flags & HEAD_STAMP)
+		event->stamp = cdc_get_bytes(heads);
 }
 
 /* Copies the batch into the current memory context. */

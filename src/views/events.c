@@ -123,8 +123,12 @@ fill_slot(CdcEventsReader *reader, TupleTableSlot *slot, const CdcLogged *logged
 	if (wanted[CDC_EVENTS_VERSION_ORDER] && resolved && event->version.len > 0)
 	{
 		StringInfoData order = cdc_small_buffer();
+		CdcStamp stamp = {event->version, event->op, event->id};
+		CdcBytes given = event->stamp;
 
-		cdc_put_ordered_stamp(&order, &(CdcStamp){event->version, event->op, event->id});
+		if (given.len > 0)
+			cdc_get_stamp(&given, &stamp);
+		cdc_put_ordered_stamp(&order, &stamp);
 		values[CDC_EVENTS_VERSION_ORDER] = cdc_bytes_datum(cdc_buffer_bytes(&order));
 	}
 	for (int i = 0; i < CDC_EVENTS_NATTS; i++)
