@@ -9,7 +9,8 @@
 #   make bench-NAME     one benchmark, test/bench/NAME.sh, such as bench-memory
 #   make format, lint   C, Perl and shell; all, or FILES='src/engine test/t'
 #
-# All of them take PG_CONFIG=/path/to/pg_config.
+# All of them take PG_CONFIG=/path/to/pg_config.  WITH_CURL=no and WITH_KAFKA=no
+# build without the outbox's optional libraries.
 
 BENCHMARKS := $(filter-out lib,$(basename $(notdir $(wildcard test/bench/*.sh))))
 STANDALONE = demo test torture psql bench $(BENCHMARKS:%=bench-%) format lint
@@ -46,6 +47,7 @@ ifeq (,$(wildcard $(PGXS)))
 $(error PostgreSQL's development files were not found: set PG_CONFIG, or run "make test", which installs them)
 endif
 include $(PGXS)
+-include src/outbox/outbox.mk
 
 # conda-forge's PostgreSQL names a compiler that it does not ship, and with it
 # a warning flag and a header that the system's toolchain may lack.

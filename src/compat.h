@@ -77,6 +77,20 @@ typedef bool TU_UpdateIndexes;
 							private)
 #endif
 
+#if PG_VERSION_NUM < 170000
+#define cdc_create_wait_event_set(size) CreateWaitEventSet(CurrentMemoryContext, size)
+#else
+#define cdc_create_wait_event_set(size) CreateWaitEventSet(NULL, size)
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define cdc_may_execute(function, role) \
+	(pg_proc_aclcheck(function, role, ACL_EXECUTE) == ACLCHECK_OK)
+#else
+#define cdc_may_execute(function, role) \
+	(object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE) == ACLCHECK_OK)
+#endif
+
 #if PG_VERSION_NUM < 160000
 #define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
 #endif

@@ -31,11 +31,10 @@ may_be_held(int code)
 
 /*
  * Returns whether the work was kept.  If an error undid it, *error describes
- * it; with error NULL, or for an error no event is to blame for, it is raised
- * again.  The work runs in the caller's memory context.
+ * it, whatever it was.  The work runs in the caller's memory context.
  */
 bool
-cdc_guard(CdcGuarded work, void *arg, ErrorData **error)
+cdc_guard_all(CdcGuarded work, void *arg, ErrorData **error)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -64,6 +63,16 @@ cdc_guard(CdcGuarded work, void *arg, ErrorData **error)
 		RollbackAndReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	*error = caught;
+	return keep;
+}
+
+/* The same; but with error NULL, or if no event is to blame, the error is raised again. */
+bool
+cdc_guard(CdcGuarded work, void *arg, ErrorData **error)
+{
+	ErrorData *caught;
+	bool keep = cdc_guard_all(work, arg, &caught);
 
 	if (caught != NULL && (error == NULL || !may_be_held(caught->sqlerrcode)))
 		ReThrowError(caught);

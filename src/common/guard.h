@@ -9,6 +9,7 @@
 typedef bool (*CdcGuarded)(void *arg);
 
 extern bool cdc_guard(CdcGuarded work, void *arg, ErrorData **error);
+extern bool cdc_guard_all(CdcGuarded work, void *arg, ErrorData **error);
 extern char *cdc_error_text(const ErrorData *error);
 
 #endif

@@ -113,6 +113,17 @@ need_postgres() {
 	[[ -x $PG_BINDIR/postgres && -e $header ]] || die "the PostgreSQL in $PG_BINDIR lacks its server or its headers"
 }
 
+# The extension builds without them, and the tests that need them then skip themselves.
+want_outbox_libraries() {
+	local missing=()
+
+	[[ ${WITH_CURL-} == no ]] || pkg-config --exists libcurl 2>/dev/null ||
+		missing+=(pkg-config libcurl4-openssl-dev openssl)
+	[[ ${WITH_KAFKA-} == no ]] || { pkg-config --exists rdkafka 2>/dev/null && command -v kcat >/dev/null; } ||
+		missing+=(pkg-config librdkafka-dev kcat)
+	((${#missing[@]} == 0)) || (install_packages "${missing[@]}") || say "Going on without them."
+}
+
 # Sets TAP_MODULES to the directory that holds PostgreSQL::Test.  Builds without
 # TAP support lack it, and borrow Debian's, which drives newer servers too.
 need_tap_modules() {

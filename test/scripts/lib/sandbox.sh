@@ -134,6 +134,7 @@ install_extension() (
 open_sandbox_with_extension() {
 	open_sandbox
 	relocate_postgres
+	want_outbox_libraries
 	install_extension
 }
 
