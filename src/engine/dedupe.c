@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "codec/json.h"
+#include "common/guard.h"
 #include "engine/dedupe.h"
 #include "engine/failure.h"
 #include "store/ledger.h"
@@ -88,11 +89,41 @@ same_json(Jsonb *a, Jsonb *b)
 }
 
 static bool
-same_delivery(const CdcDelivery *a, const CdcDelivery *b, CdcBytes version)
+same_but_for_version(const CdcDelivery *a, const CdcDelivery *b)
 {
 	return a->op == b->op && cdc_bytes_equal(a->op_text, b->op_text) &&
-		   cdc_bytes_equal(a->id, b->id) && cdc_bytes_equal(a->version, version) &&
-		   same_json(a->data, b->data) && same_json(a->old_key, b->old_key);
+		   cdc_bytes_equal(a->id, b->id) && same_json(a->data, b->data) &&
+		   same_json(a->old_key, b->old_key);
+}
+
+typedef struct Spelling
+{
+	CdcShape *shape;
+	CdcBytes given;
+	CdcBytes version;
+} Spelling;
+
+static bool
+spells_version(void *arg)
+{
+	const Spelling *spelling = arg;
+	StringInfoData version = cdc_small_buffer();
+
+	cdc_version_resolve(spelling->shape, spelling->given, &version);
+	return cdc_bytes_equal(cdc_buffer_bytes(&version), spelling->version);
+}
+
+/* A hold keeps its version as given, and '5' is the same version as 5. */
+static bool
+repeats_held(CdcRun *run, const CdcDelivery *held, const CdcDelivery *event, CdcBytes version)
+{
+	Spelling spelling = {run->reg->shape, held->version, version};
+	ErrorData *error;
+
+	return same_but_for_version(held, event) &&
+		   (cdc_bytes_equal(held->version, event->version) ||
+			(version.len > 0 && held->version.len > 0 &&
+			 cdc_guard(spells_version, &spelling, &error)));
 }
 
 static bool
@@ -109,7 +140,8 @@ repeats_logged(CdcRun *run, const CdcDelivery *event, CdcBytes version, int64 nu
 		const CdcLogged *logged = &batch.events[i];
 
 		if ((logged->status == CDC_APPLIED || logged->status == CDC_STALE) &&
-			same_delivery(&logged->event, event, version))
+			cdc_bytes_equal(logged->event.version, version) &&
+			same_but_for_version(&logged->event, event))
 			return true;
 	}
 	return false;
@@ -130,8 +162,7 @@ cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, int64 batch)
 	{
 		CdcHold other = cdc_hold_read(&scan);
 
-		found = other.id != event->id &&
-				same_delivery(&other.event, &event->event, event->event.version);
+		found = other.id != event->id && repeats_held(run, &other.event, &event->event, version);
 	}
 	cdc_scan_close(&scan);
 	return found || (batch != 0 && repeats_logged(run, &event->event, version, batch));

@@ -132,6 +132,7 @@ static uint64
 fingerprint(Intake *intake, const CdcInput *input)
 {
 	const CdcEvent *event = &intake->event;
+	CdcDelivery delivery = input->event;
 	uint64 hash;
 
 	if (input->event.digest != 0)
@@ -141,7 +142,9 @@ fingerprint(Intake *intake, const CdcInput *input)
 		hash = hash_row(intake, event->row, cdc_hash(event->stamp.version, event->op));
 		return cdc_event_is_move(event) ? cdc_hash(event->old_key, hash) : hash;
 	}
-	return hash_row(intake, input->row, cdc_delivery_hash(&input->event));
+	if (event->unversioned || event->stamp.version.len > 0)
+		delivery.version = event->stamp.version;
+	return hash_row(intake, input->row, cdc_delivery_hash(&delivery));
 }
 
 static void
