@@ -2,12 +2,13 @@
  * ddl.c
  *	  Event triggers that keep registrations in step with ALTER and DROP TABLE.
  *
- * The command's AccessExclusiveLock already keeps appliers out, and taking the
- * applier lock after it could deadlock.  Other changes of a table need no help:
+ * A command's AccessExclusiveLock already keeps appliers out, and waiting for the
+ * applier lock after any other could deadlock.  Other changes of a table need no help:
  * it is described afresh for each call.
  */
 #include "postgres.h"
 
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
@@ -117,9 +118,11 @@ rename_column(CdcRegistration *reg, const RenameStmt *rename)
 static void
 follow_altered_table(TupleTableSlot *row, void *statement)
 {
+	Oid altered = DatumGetObjectId(row->tts_values[0]);
 	ListCell *cell;
 
-	foreach(cell, find_all_inheritors(DatumGetObjectId(row->tts_values[0]), NoLock, NULL))
+	foreach(cell, list_concat(find_all_inheritors(altered, NoLock, NULL),
+							  get_rel_relispartition(altered) ? get_partition_ancestors(altered) : NIL))
 	{
 		Oid relid = lfirst_oid(cell);
 		CdcRegistration *reg;
@@ -127,7 +130,8 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 
 		/* A busy target is being altered by the engine itself. */
 		SET_LOCKTAG_RELATION(lock, MyDatabaseId, relid);
-		if (!LockHeldByMe(&lock, AccessExclusiveLock, false) || cdc_is_busy(relid) ||
+		if (cdc_is_busy(relid) || !cdc_is_registered(relid) ||
+			!(LockHeldByMe(&lock, AccessExclusiveLock, false) || cdc_lock_target(relid, false)) ||
 			(reg = cdc_registration_load(relid)) == NULL)
 			continue;
 		if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
@@ -140,7 +144,11 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 Datum
 cdc_on_alter(PG_FUNCTION_ARGS)
 {
-	cdc_sql_run("SELECT objid FROM pg_catalog.pg_event_trigger_ddl_commands() WHERE " IS_RELATION, NULL,
-				follow_altered_table, trigger_data(fcinfo)->parsetree);
+	Node *statement = trigger_data(fcinfo)->parsetree;
+
+	/* Of new tables, only a partition can be what a held event lacked. */
+	if (!IsA(statement, CreateStmt) || ((CreateStmt *) statement)->partbound != NULL)
+		cdc_sql_run("SELECT objid FROM pg_catalog.pg_event_trigger_ddl_commands() WHERE " IS_RELATION,
+					NULL, follow_altered_table, statement);
 	PG_RETURN_NULL();
 }

@@ -332,7 +332,7 @@ cdc_register(PG_FUNCTION_ARGS)
 
 	cdc_check_right(relid, CDC_OWN);
 	cdc_check_not_read_only();
-	cdc_lock_targets(cdc_related_targets(relid, NIL));
+	cdc_lock_targets(cdc_related_targets(relid));
 	if (!cdc_is_registered(relid))
 	{
 		CdcRegistration *reg = cdc_registration_create(relid);

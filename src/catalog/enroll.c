@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "utils/builtins.h"
@@ -19,12 +21,34 @@
 
 PG_FUNCTION_INFO_V1(cdc_truncate_guard);
 
+/* Two targets over the same rows would each miss the other's versions. */
+static void
+check_no_overlap(Relation rel)
+{
+	Oid relid = RelationGetRelid(rel);
+	List *family = rel->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL;
+	ListCell *cell;
+
+	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		family = list_concat(family, list_delete_first(find_all_inheritors(relid, NoLock, NULL)));
+	foreach(cell, family)
+	{
+		if (cdc_is_registered(lfirst_oid(cell)))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("\"%s\" cannot be a target", RelationGetRelationName(rel)),
+					 errdetail("It shares its rows with the target %s.", cdc_sql_relation(lfirst_oid(cell))),
+					 errhint("Send events either to the partitioned table or to its partitions.")));
+	}
+}
+
 static CdcTarget *
 open_unregistered(CdcRegistration *reg)
 {
 	Relation rel = relation_open(reg->relid, AccessShareLock);
 
 	cdc_check_table_kind(rel);
+	check_no_overlap(rel);
 	if (reg->key == NIL)
 		reg->key = cdc_default_key(reg->relid, false);
 	relation_close(rel, NoLock);

@@ -41,9 +41,9 @@ counters_are_free(const PgBackendStatus *backend)
 static void
 publish(void)
 {
-	static const int places[] = {P_DONE,   P_TOTAL,	  P_PHASE, P_STARTED_AT,
+	static const int places[] = {P_DONE, P_TOTAL, P_PHASE, P_STARTED_AT,
 								 P_TARGET, P_COMMAND, P_MARK};
-	int64 values[] = {current.done,	  current.total,   current.phase,		current.started_at,
+	int64 values[] = {current.done, current.total, current.phase, current.started_at,
 					  current.target, current.command, depth > 0 ? MARK : 0};
 
 	if (counters_are_free(MyBEEntry))

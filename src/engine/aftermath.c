@@ -78,10 +78,10 @@ later_version(CdcBytes a, CdcBytes b)
 
 void
 cdc_journal_adoption(CdcStep *step, MemoryContext results, CdcBytes key, const CdcRow *row,
-					 const CdcStamp *stamp, bool flagged)
+					 const CdcAdoption *adoption)
 {
 	const CdcRules *rules = &step->run->round->rules;
-	CdcEntry entry = {CDC_ENTRY_REPLACE, key, *stamp};
+	CdcEntry entry = {CDC_ENTRY_REPLACE, key, adoption->stamp};
 
 	if (!rules->history)
 		return;
@@ -91,11 +91,11 @@ cdc_journal_adoption(CdcStep *step, MemoryContext results, CdcBytes key, const C
 		later_version(entry.stamp.version, later_version(step->run->reg->pruned, rules->horizon));
 	if (rules->floor != NULL)
 		entry.stamp.version = later_version(entry.stamp.version, rules->floor->version);
-	entry.row = cdc_change_encode(step->run->target, row, rules->settable);
+	entry.row = cdc_change_encode(step->run->target, row, adoption->columns);
 	add_entry(step, results, entry);
 	entry.kind = CDC_ENTRY_DELETE;
 	entry.stamp.counter++;
-	if (flagged)
+	if (adoption->flagged)
 		add_entry(step, results, entry);
 }
 

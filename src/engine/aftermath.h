@@ -14,7 +14,7 @@ extern void cdc_journal_move(CdcStep *step, MemoryContext results, const CdcEven
 							 const CdcRow *old_row, const Bitmapset *carried,
 							 const CdcStamp **stamps);
 extern void cdc_journal_adoption(CdcStep *step, MemoryContext results, CdcBytes key,
-								 const CdcRow *row, const CdcStamp *stamp, bool flagged);
+								 const CdcRow *row, const CdcAdoption *adoption);
 extern void cdc_hold_remnants(CdcStep *step, MemoryContext results, const CdcKeyState *state,
 							  const CdcRow *row);
 extern void cdc_signal_references(CdcStep *step, MemoryContext results, const CdcRow *row);

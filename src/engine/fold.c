@@ -121,13 +121,15 @@ cdc_state_store(const CdcKeyState *state, StringInfo buf)
 	put_column_stamps(state, buf);
 }
 
-/* Treats a row that no event made as if one had set all its columns. */
+/* Treats a row that no event made as if one had set these columns. */
 void
-cdc_state_adopt(CdcKeyState *state, const CdcStamp *stamp, bool flagged)
+cdc_state_adopt(CdcKeyState *state, const CdcAdoption *adoption)
 {
-	for (int i = -1; (i = bms_next_member(state->rules->settable, i)) >= 0;)
+	const CdcStamp *stamp = &adoption->stamp;
+
+	for (int i = -1; (i = bms_next_member(adoption->columns, i)) >= 0;)
 		state->stamps[i] = bms_is_member(i, state->rules->sums) ? NULL : stamp;
-	if (flagged)
+	if (adoption->flagged)
 	{
 		CdcStamp *deleted = palloc(sizeof(CdcStamp));
 

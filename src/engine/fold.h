@@ -52,6 +52,14 @@ typedef struct CdcKeyState
 	int ties;
 } CdcKeyState;
 
+/* A row that no event made. */
+typedef struct CdcAdoption
+{
+	CdcStamp stamp;
+	Bitmapset *columns;
+	bool flagged; /* as deleted */
+} CdcAdoption;
+
 typedef enum CdcVerdict
 {
 	CDC_VERDICT_APPLIED,
@@ -62,7 +70,7 @@ typedef enum CdcVerdict
 
 extern void cdc_state_load(CdcKeyState *state, const CdcRules *rules, CdcBytes stored);
 extern void cdc_state_store(const CdcKeyState *state, StringInfo buf);
-extern void cdc_state_adopt(CdcKeyState *state, const CdcStamp *stamp, bool flagged);
+extern void cdc_state_adopt(CdcKeyState *state, const CdcAdoption *adoption);
 extern void cdc_state_evict(CdcKeyState *state);
 extern bool cdc_state_has_values(const CdcKeyState *state);
 extern bool cdc_state_is_flagged(const CdcKeyState *state);

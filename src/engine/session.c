@@ -31,9 +31,9 @@ cdc_is_busy(Oid relid)
 	return false;
 }
 
-/* The table and the targets tied to it.  Tables in "also" count as targets. */
+/* The table and the targets tied to it, those with only staged events too. */
 List *
-cdc_related_targets(Oid relid, const List *also)
+cdc_related_targets(Oid relid)
 {
 	List *targets = list_make1_oid(relid);
 
@@ -49,7 +49,7 @@ cdc_related_targets(Oid relid, const List *also)
 			Oid other = lfirst_oid(cell);
 
 			if (!list_member_oid(targets, other) && !cdc_is_busy(other) &&
-				(list_member_oid(also, other) || cdc_is_registered(other)))
+				(cdc_is_registered(other) || cdc_log_has_pending(other)))
 				targets = lappend_oid(targets, other);
 		}
 
@@ -149,7 +149,7 @@ cdc_session_begin(Oid relid, bool enroll)
 				 errmsg("events are already being applied to \"%s\" in this session", get_rel_name(relid)),
 				 errhint("A trigger can use cdc.stage() instead.")));
 	session = create_session();
-	targets = cdc_related_targets(relid, NIL);
+	targets = cdc_related_targets(relid);
 	cdc_lock_targets(targets);
 
 	foreach(cell, targets)

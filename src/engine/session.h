@@ -93,7 +93,7 @@ typedef struct CdcSession
 } CdcSession;
 
 extern bool cdc_is_busy(Oid relid);
-extern List *cdc_related_targets(Oid relid, const List *also);
+extern List *cdc_related_targets(Oid relid);
 extern void cdc_lock_targets(List *targets);
 extern CdcRun *cdc_session_begin(Oid relid, bool enroll);
 extern CdcRun *cdc_session_begin_as(Oid relid, CdcRight right);

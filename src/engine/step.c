@@ -20,6 +20,7 @@ typedef struct Side
 	int place;	 /* among the keys that the writer was told of */
 	bool looked; /* for the row */
 	CdcRow *row;
+	CdcAdoption *adoption; /* if no event made the row */
 } Side;
 
 typedef struct Work
@@ -79,15 +80,24 @@ static void
 adopt(Work *work, Side *side)
 {
 	CdcTarget *target = work->target;
-	CdcStamp *stamp = palloc0(sizeof(CdcStamp));
+	CdcAdoption *adoption = side->adoption = palloc0(sizeof(CdcAdoption));
+	const CdcRow *row = side->row;
 	int flag = target->flag_column >= 0 ? target->columns[target->flag_column].attnum - 1 : -1;
-	bool flagged = flag >= 0 && !side->row->nulls[flag] && DatumGetBool(side->row->values[flag]);
 
-	stamp->rank = CDC_OP_INSERT;
+	adoption->stamp.rank = CDC_OP_INSERT;
 	if (target->version_column >= 0)
-		stamp->version = version_of_row(target, side->row);
-	cdc_state_adopt(&side->state, stamp, flagged);
-	cdc_journal_adoption(work->step, work->results, side->key_bytes, side->row, stamp, flagged);
+		adoption->stamp.version = version_of_row(target, row);
+	adoption->flagged = flag >= 0 && !row->nulls[flag] && DatumGetBool(row->values[flag]);
+
+	/* A null in a column added since registration says nothing. */
+	adoption->columns = bms_copy(side->state.rules->settable);
+	for (int i = target->reg->first_columns - 1; (i = bms_next_member(adoption->columns, i)) >= 0;)
+	{
+		if (!target->columns[i].is_key && row->nulls[target->columns[i].attnum - 1])
+			adoption->columns = bms_del_member(adoption->columns, i);
+	}
+	cdc_state_adopt(&side->state, adoption);
+	cdc_journal_adoption(work->step, work->results, side->key_bytes, row, adoption);
 }
 
 static void
@@ -97,6 +107,7 @@ load_side(Work *work, Side *side, CdcMapEntry *entry, CdcBytes row, int place)
 	side->key = cdc_row_of_key(work->target, row);
 	side->place = place;
 	side->looked = false;
+	side->adoption = NULL;
 	cdc_state_load(&side->state, &work->step->run->round->rules, entry->value);
 	if (entry->value.len == 0 && find_row(work, side) != NULL)
 		adopt(work, side);
@@ -122,6 +133,18 @@ placed(const CdcEvent *event, const CdcKeyState *state, const CdcKeyState *other
 	return copy;
 }
 
+/* An event is stale only for what came before the step.  Ties and arrivals may be out of order. */
+static CdcVerdict
+judge_alone(const Work *work, const CdcEvent *event)
+{
+	CdcKeyState state;
+
+	cdc_state_load(&state, work->side.state.rules, work->step->entry->value);
+	if (work->side.adoption != NULL)
+		cdc_state_adopt(&state, work->side.adoption);
+	return cdc_fold(&state, event);
+}
+
 static void
 fold_events(Work *work, int place)
 {
@@ -137,6 +160,8 @@ fold_events(Work *work, int place)
 		const CdcEvent *event = placed(&item->event, state, NULL);
 
 		item->verdict = cdc_fold(state, event);
+		if (item->verdict == CDC_VERDICT_STALE && state->touched)
+			item->verdict = judge_alone(work, event);
 		if (state->rules->history && !is_refusal(item->verdict) && event->op != CDC_OP_UNKNOWN)
 			cdc_journal_event(step, work->results, event, cleared);
 	}

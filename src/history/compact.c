@@ -48,7 +48,7 @@ edit(Compactor *compactor, const CdcEntry *entry, bool keep)
 }
 
 static void
-merge_values(Compactor *compactor, CdcBytes row)
+merge_values(Compactor *compactor, CdcBytes row, bool add)
 {
 	CdcBytes value;
 	int number;
@@ -57,7 +57,7 @@ merge_values(Compactor *compactor, CdcBytes row)
 	{
 		CdcBytes *kept = &compactor->values[number];
 
-		if (compactor->target->columns[number].is_sum && kept->len > 0 &&
+		if (add && compactor->target->columns[number].is_sum && kept->len > 0 &&
 			cdc_value_tag(*kept) != CDC_TAG_NULL)
 		{
 			StringInfoData sum = cdc_small_buffer();
@@ -85,7 +85,7 @@ merge_entry(Compactor *compactor, CdcEntry *entry)
 	}
 	edit(compactor, compactor->last, false);
 	compactor->last = entry;
-	if (entry->kind != CDC_ENTRY_SET || compactor->merged == 0)
+	if (cdc_entry_starts_afresh(entry) || compactor->merged == 0)
 	{
 		memset(compactor->values, 0, sizeof(CdcBytes) * compactor->target->ncolumns);
 		compactor->kind = entry->kind;
@@ -93,8 +93,8 @@ merge_entry(Compactor *compactor, CdcEntry *entry)
 	}
 	if (entry->kind == CDC_ENTRY_DELETE)
 		return;
-	merge_values(compactor, cdc_entry_carried(entry, soft ? NIL : compactor->truncates));
-	merge_values(compactor, entry->row);
+	merge_values(compactor, cdc_entry_carried(entry, soft ? NIL : compactor->truncates), false);
+	merge_values(compactor, entry->row, entry->kind == CDC_ENTRY_SET);
 	compactor->merged++;
 }
 

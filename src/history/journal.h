@@ -42,4 +42,12 @@ extern CdcBytes cdc_entry_carried(const CdcEntry *entry, const List *truncates);
 extern List *cdc_journal_truncates(const CdcRegistration *reg);
 extern void cdc_journal_add_truncate(const CdcRegistration *reg, const CdcStamp *stamp);
 
+/* Whether earlier values end here.  An adopted row, which has no id, lacks added columns. */
+static inline bool
+cdc_entry_starts_afresh(const CdcEntry *entry)
+{
+	return entry->kind == CDC_ENTRY_DELETE ||
+		   (entry->kind == CDC_ENTRY_REPLACE && entry->stamp.id.len > 0);
+}
+
 #endif

@@ -44,8 +44,9 @@ typedef struct Splice
 
 	/* The key being replayed. */
 	const Change *change;
-	CdcRow *row;  /* NULL while it does not exist */
-	CdcRow *open; /* the history row that has no end yet */
+	CdcRow *row;   /* NULL while it does not exist */
+	CdcRow *open;  /* the history row that has no end yet */
+	bool replaced; /* this version brings a whole row, so every column counts */
 } Splice;
 
 static void
@@ -115,11 +116,12 @@ replay_entry(Splice *splice, const CdcEntry *entry)
 {
 	int flag = splice->target->flag_column;
 
+	splice->replaced |= entry->kind == CDC_ENTRY_REPLACE;
 	if (entry->kind == CDC_ENTRY_DELETE && flag < 0)
 		splice->row = NULL;
 	if (entry->kind != CDC_ENTRY_DELETE)
 	{
-		if (splice->row == NULL || entry->kind == CDC_ENTRY_REPLACE)
+		if (splice->row == NULL || cdc_entry_starts_afresh(entry))
 			splice->row = initial_row(splice);
 		if (entry->carried.len > 0)
 			set_columns(splice, cdc_entry_carried(entry, flag < 0 ? splice->truncates : NIL),
@@ -175,7 +177,8 @@ continues_open_row(const Splice *splice)
 	{
 		int place = splice->places[i];
 
-		if (!is_tracked(splice, i) || bms_is_member(i, splice->ignored))
+		if (!(is_tracked(splice, i) || (splice->replaced && place >= 0)) ||
+			bms_is_member(i, splice->ignored))
 			continue;
 		if (open->nulls[place] != row->nulls[place] ||
 			(!row->nulls[place] && !same_value(&splice->target->columns[i].type,
@@ -201,9 +204,11 @@ static void
 finish_version(Splice *splice, CdcBytes version)
 {
 	bool exists = row_exists(splice);
+	bool continues = splice->open != NULL && exists && continues_open_row(splice);
 	Datum at;
 
-	if (splice->open != NULL && exists && continues_open_row(splice))
+	splice->replaced = false;
+	if (continues)
 	{
 		take_ignored(splice);
 		return;
@@ -265,6 +270,7 @@ replay_key(Splice *splice, const Change *change, CdcRow *base)
 	splice->change = change;
 	rewind_to(splice, base, late);
 	splice->open = base;
+	splice->replaced = false;
 	splice->deletes = lappend(splice->deletes, base ? base : change->probe);
 	if (base != NULL)
 	{

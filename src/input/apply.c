@@ -80,8 +80,7 @@ lock_targets_with_work(void)
 	foreach(cell, targets)
 	{
 		if (!list_member_oid(related, lfirst_oid(cell)))
-			related =
-				list_concat_unique_oid(related, cdc_related_targets(lfirst_oid(cell), targets));
+			related = list_concat_unique_oid(related, cdc_related_targets(lfirst_oid(cell)));
 	}
 
 	/* All at once and in order, so that two such calls cannot deadlock. */

@@ -62,8 +62,8 @@ COMMENT ON EVENT TRIGGER cdc_apply_on_drop IS 'unregisters dropped targets';
 
 CREATE FUNCTION on_alter()
 RETURNS event_trigger AS 'MODULE_PATHNAME', 'cdc_on_alter' LANGUAGE C;
-CREATE EVENT TRIGGER cdc_apply_on_alter ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
-    EXECUTE FUNCTION on_alter();
+CREATE EVENT TRIGGER cdc_apply_on_alter ON ddl_command_end
+    WHEN TAG IN ('ALTER TABLE', 'CREATE TABLE') EXECUTE FUNCTION on_alter();
 ALTER EVENT TRIGGER cdc_apply_on_alter ENABLE ALWAYS;
 COMMENT ON FUNCTION on_alter IS 'internal: follows renamed columns and wakes held events';
 COMMENT ON EVENT TRIGGER cdc_apply_on_alter IS 'follows renamed columns and wakes held events';
