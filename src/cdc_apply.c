@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "engine/drift.h"
+#include "worker/settings.h"
 #include "writer/writer.h"
 
 PG_MODULE_MAGIC;
@@ -33,5 +34,6 @@ _PG_init(void)
 							"Applies to targets with unknown_columns => 'add'.",
 							&cdc_max_added_columns, 100, 0, MaxHeapAttributeNumber,
 							PGC_SUSET, 0, NULL, NULL, NULL);
+	cdc_worker_init();
 	MarkGUCPrefixReserved("cdc_apply");
 }

@@ -1,22 +1,62 @@
--- Monitoring.
 
+-- Monitoring.  The functions check the caller's rights as the views do.
+
+CREATE FUNCTION visible_targets()
+RETURNS SETOF regclass AS 'MODULE_PATHNAME', 'cdc_visible_targets' LANGUAGE C STABLE ROWS 10;
+COMMENT ON FUNCTION visible_targets IS 'internal: the rows of cdc.status';
+
+CREATE FUNCTION staged_events(target regclass)
+RETURNS bigint AS 'MODULE_PATHNAME', 'cdc_staged_events' LANGUAGE C STRICT STABLE;
+COMMENT ON FUNCTION staged_events IS 'internal: counts staged events';
+
+CREATE FUNCTION staged_since(target regclass)
+RETURNS timestamptz AS 'MODULE_PATHNAME', 'cdc_staged_since' LANGUAGE C STRICT STABLE;
+COMMENT ON FUNCTION staged_since IS 'internal: when the oldest staged event came';
+
+CREATE FUNCTION pause_reason(target regclass = NULL)
+RETURNS text AS 'MODULE_PATHNAME', 'cdc_pause_reason' LANGUAGE C STABLE;
+COMMENT ON FUNCTION pause_reason IS 'why a target or the database is paused; null if it is not';
+
+CREATE FUNCTION worker_state(target regclass = NULL)
+RETURNS text AS 'MODULE_PATHNAME', 'cdc_worker_state' LANGUAGE C STABLE;
+COMMENT ON FUNCTION worker_state IS 'idle, working, or why no worker runs';
+
+-- A column that is not read is not computed.
 CREATE VIEW status WITH (security_barrier) AS
-SELECT target,
-       coalesce(b.events, 0) + h.requeued AS pending,
-       h.held,
+SELECT t.target,
+       staged_events(t.target)
+           + (SELECT count(*) FROM holds h WHERE h.due = 2 AND h.target = t.target) AS pending,
+       (SELECT count(*) FROM holds h WHERE h.due IN (0, 1) AND h.target = t.target) AS held,
        coalesce(r.applied, 0) AS applied,
        coalesce(r.stale, 0) AS stale,
        coalesce(r.duplicates, 0) AS duplicates,
        coalesce(r.ties, 0) AS ties,
-       coalesce(greatest(statement_timestamp() - b.oldest, '0'), '0') AS lag,
-       r.last_apply_at
-FROM registry r
-FULL JOIN (SELECT target, sum(events) AS events, min(received_at) AS oldest
-           FROM log WHERE pending GROUP BY target) b USING (target)
-CROSS JOIN LATERAL (
-    SELECT count(*) FILTER (WHERE due < 2) AS held, count(*) FILTER (WHERE due = 2) AS requeued
-    FROM holds WHERE holds.target = coalesce(r.target, b.target)) h (held, requeued)
-WHERE may_read(target);
+       greatest(statement_timestamp() - staged_since(t.target), '0') AS lag,
+       pause_reason(t.target) IS NOT NULL AS paused,
+       pause_reason(t.target) AS pause_reason,
+       worker_state(t.target) AS worker,
+       r.last_apply_at,
+       CASE WHEN CASE WHEN e.every IS NULL THEN may_write(t.target)
+                      ELSE pg_has_role(coalesce(e.owner::oid, 0), 'USAGE') END
+            THEN e.kind || ': ' || e.error END AS last_error,
+       e.error_at AS last_error_at,
+       c.last_result AS last_reconcile,
+       c.last_run_at AS last_reconcile_at
+FROM visible_targets() t (target)
+LEFT JOIN registry r ON r.target = t.target
+LEFT JOIN (SELECT DISTINCT ON (target) * FROM tasks WHERE failures > 0
+           ORDER BY target, error_at DESC) e ON e.target = t.target
+LEFT JOIN (SELECT DISTINCT ON (target) * FROM tasks WHERE kind = 'reconcile'
+           ORDER BY target, last_run_at DESC NULLS LAST) c ON c.target = t.target;
 GRANT SELECT ON status TO PUBLIC;
-COMMENT ON VIEW status IS 'the backlog and counts of each target';
+COMMENT ON VIEW status IS 'the backlog, counts and troubles of each target';
 
+CREATE FUNCTION calls_in_progress()
+RETURNS TABLE (pid integer, target regclass, command text, phase text, done bigint, total bigint,
+               started_at timestamptz)
+AS 'MODULE_PATHNAME', 'cdc_calls_in_progress' LANGUAGE C ROWS 10;
+COMMENT ON FUNCTION calls_in_progress IS 'internal: the rows of cdc.progress';
+
+CREATE VIEW progress AS SELECT * FROM calls_in_progress();
+GRANT SELECT ON progress TO PUBLIC;
+COMMENT ON VIEW progress IS 'how far each running merge, apply or reconcile has come';

@@ -35,7 +35,8 @@ typedef enum CdcService
 {
 	CDC_SERVICE_APPLY,	 /* apply, prune and short schedules */
 	CDC_SERVICE_LENGTHY, /* schedules that take many transactions */
-	CDC_SERVICE_OUTBOX,
+	CDC_SERVICE_OUTBOX,	 /* SQL handlers */
+	CDC_SERVICE_NETWORK, /* the other handlers */
 	CDC_SERVICES
 } CdcService;
 
@@ -56,6 +57,9 @@ extern void cdc_wake_at_commit(CdcService service);
  * in the transaction that found work, after finding it: a restore may be under way.
  */
 extern bool cdc_database_is_paused(void);
+
+/* Restored or cloned, and not resumed since.  For any backend, as is the above. */
+extern bool cdc_database_is_copy(void);
 
 /*
  * Call before each look for work.  Handles interrupts and SIGHUP, resets the latch

@@ -1,0 +1,238 @@
+/*
+ * agenda.c
+ *	  The worker's loop: list what is due, give each one turn, and sleep.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "common/pg_prng.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/registry.h"
+#include "store/holds.h"
+#include "worker/job.h"
+#include "worker/launcher.h"
+#include "worker/pause.h"
+#include "worker/settings.h"
+
+/* A postponed job is tried again after a part of the time that it is late. */
+#define SHORTEST_DELAY_MS 2
+#define LONGEST_DELAY_MS 100
+
+#define LENGTHY_LINGER_MS 10000
+#define ABSENT_POLL_MS 60000
+
+typedef struct Agenda
+{
+	TimestampTz now;
+	CdcPauses pauses;
+	List *jobs;		  /* due now */
+	TimestampTz next; /* when the first of the others is */
+} Agenda;
+
+static void
+add_job(Agenda *agenda, const CdcTask *task, TimestampTz due)
+{
+	CdcJob *job;
+
+	if (due > GetCurrentTimestamp())
+	{
+		agenda->next = Min(agenda->next, due);
+		return;
+	}
+	job = palloc(sizeof(CdcJob));
+	*job = (CdcJob){task->kind, task->target, task->source, due};
+	agenda->jobs = lappend(agenda->jobs, job);
+}
+
+static void
+list_applies(Agenda *agenda)
+{
+	List *with_holds = cdc_holds_due_targets();
+	List *targets = list_concat_unique_oid(cdc_log_pending_targets(NULL), with_holds);
+	ListCell *cell;
+
+	/* Another try clears the error, even if someone else has applied the events. */
+	foreach(cell, cdc_tasks_of_kind(CDC_TASK_APPLY))
+		targets = list_append_unique_oid(targets, ((CdcTask *) lfirst(cell))->target);
+	foreach(cell, list_delete_oid(targets, InvalidOid))
+	{
+		CdcTask *task = cdc_task_read(CDC_TASK_APPLY, lfirst_oid(cell), "");
+
+		add_job(agenda, task, cdc_apply_due(task, list_member_oid(with_holds, task->target)));
+	}
+}
+
+static void
+list_prunes(Agenda *agenda)
+{
+	ListCell *cell;
+
+	foreach(cell, cdc_registered_targets(NULL))
+	{
+		CdcTask *task = cdc_task_read(CDC_TASK_PRUNE, lfirst_oid(cell), "");
+
+		add_job(agenda, task, cdc_prune_due(task));
+	}
+}
+
+static void
+list_schedules(Agenda *agenda, bool lengthy)
+{
+	ListCell *kind;
+	ListCell *cell;
+
+	foreach(kind, cdc_schedule_kinds)
+	{
+		if (((CdcScheduleKind *) lfirst(kind))->lengthy != lengthy)
+			continue;
+		foreach(cell, cdc_tasks_of_kind(((CdcScheduleKind *) lfirst(kind))->name))
+			add_job(agenda, lfirst(cell), ((CdcTask *) lfirst(cell))->next_run_at);
+	}
+}
+
+static void
+report_copy(const CdcPauses *pauses)
+{
+	static bool reported;
+
+	if (pauses->database == CDC_PAUSED_AS_COPY && !reported)
+		ereport(LOG,
+				(errmsg("cdc_apply is paused in database \"%s\", which is a restored or copied one",
+						get_database_name(MyDatabaseId)),
+				 errhint("Call cdc.resume() in it once it is complete, if it is to carry on.")));
+	reported = pauses->database == CDC_PAUSED_AS_COPY;
+}
+
+/* Looking for something to prune reads every target, so it is not done at each wake-up. */
+static Agenda
+survey(bool lengthy, bool with_prunes)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Agenda agenda = {GetCurrentTimestamp(), .next = CDC_NEVER};
+	ListCell *cell;
+
+	cdc_service_begin("looking for work");
+	MemoryContextSwitchTo(context);
+	if (!lengthy && !XactReadOnly)
+		list_applies(&agenda);
+	if (with_prunes && !XactReadOnly)
+		list_prunes(&agenda);
+	if (!XactReadOnly)
+		list_schedules(&agenda, lengthy);
+
+	agenda.pauses = cdc_pauses_read(InvalidOid);
+	foreach(cell, agenda.jobs)
+	{
+		if (cdc_pause_of(&agenda.pauses, ((CdcJob *) lfirst(cell))->target) != CDC_NOT_PAUSED)
+			agenda.jobs = foreach_delete_current(agenda.jobs, cell);
+	}
+	if (!lengthy)
+		report_copy(&agenda.pauses);
+	cdc_service_commit();
+	MemoryContextSwitchTo(context);
+	return agenda;
+}
+
+/* True if the job is the one over which an earlier process died. */
+static bool
+record_if_lost(const CdcJob *job)
+{
+	MemoryContext context = CurrentMemoryContext;
+	CdcClaim claim = cdc_job_claim(job);
+	CdcClaim *lost = &cdc_my_slot->lost;
+
+	if (lost->target != claim.target || lost->source_hash != claim.source_hash ||
+		strcmp(lost->kind, claim.kind) != 0)
+		return false;
+	cdc_job_record_death(job);
+	MemoryContextSwitchTo(context);
+	return true;
+}
+
+/*
+ * Returns when to look again.  The round starts anywhere, so that each job has its
+ * chance even if the process must give up its slot after the first.
+ */
+static TimestampTz
+run_round(const Agenda *agenda)
+{
+	int count = list_length(agenda->jobs);
+	uint32 first = pg_prng_uint32(&pg_global_prng_state) / 2;
+	TimestampTz next = agenda->next;
+
+	for (int i = 0; i < count; i++)
+	{
+		const CdcJob *job = list_nth(agenda->jobs, (int) ((first + i) % count));
+		long late = TimestampDifferenceMilliseconds(job->due, agenda->now);
+		long delay = Min(Max(late / 4, SHORTEST_DELAY_MS), LONGEST_DELAY_MS);
+
+		if (cdc_service_is_dismissed())
+			return CDC_AT_ONCE;
+		if (record_if_lost(job) || cdc_job_run(job, i + 1 < count ? agenda->now : agenda->next))
+			next = CDC_AT_ONCE;
+		else
+			next = Min(next, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay));
+	}
+	cdc_shared_lock();
+	cdc_my_slot->lost.target = InvalidOid;
+	cdc_shared_unlock();
+	return next;
+}
+
+static MemoryContext
+enter_round_context(void)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "cdc agenda", ALLOCSET_DEFAULT_SIZES);
+
+	MemoryContextSwitchTo(context);
+	return context;
+}
+
+TimestampTz
+cdc_serve_targets(void)
+{
+	MemoryContext context = enter_round_context();
+	TimestampTz pruned_at = 0;
+	TimestampTz due = CDC_AT_ONCE;
+
+	for (; cdc_service_continue(); MemoryContextReset(context))
+	{
+		bool with_prunes =
+			TimestampDifferenceExceeds(pruned_at, GetCurrentTimestamp(), cdc_poll_interval);
+		Agenda agenda = survey(false, with_prunes);
+
+		if (with_prunes)
+			pruned_at = agenda.now;
+		due = run_round(&agenda);
+		if (!cdc_service_wait(
+				Min(due, TimestampTzPlusMilliseconds(pruned_at, (int64) cdc_poll_interval))))
+			break;
+	}
+
+	/* Polling a database that has no process costs a process, so it is done less often. */
+	return Min(due, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+												(int64) Max(cdc_poll_interval, ABSENT_POLL_MS)));
+}
+
+TimestampTz
+cdc_serve_lengthy(void)
+{
+	MemoryContext context = enter_round_context();
+	TimestampTz due = CDC_AT_ONCE;
+
+	for (; cdc_service_continue(); MemoryContextReset(context))
+	{
+		Agenda agenda = survey(true, false);
+
+		due = run_round(&agenda);
+		if (due > TimestampTzPlusMilliseconds(agenda.now, LENGTHY_LINGER_MS) ||
+			!cdc_service_wait(due))
+			break;
+	}
+	return due;
+}
