@@ -8,8 +8,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "admin/mend.h"
 #include "common/arguments.h"
-#include "engine/session.h"
 #include "input/stager.h"
 #include "store/holds.h"
 #include "store/ledger.h"
@@ -25,6 +25,7 @@ typedef struct Request
 	char *event_id; /* NULL for any */
 	bool by_id;
 	int64 id;
+	HTAB *among; /* ids; NULL for any */
 	int64 count;
 
 	/* While discarding a target's events. */
@@ -63,6 +64,7 @@ for_each_hold(Request *request, Oid target, Action action)
 		CdcHold hold = cdc_hold_read(&scan);
 
 		if (hold.due == CDC_REQUEUED ||
+			(request->among != NULL && !hash_search(request->among, &hold.id, HASH_FIND, NULL)) ||
 			(request->event_id != NULL &&
 			 (id.len == 0 || !cdc_bytes_equal(hold.event.id, cdc_buffer_bytes(&id)))))
 			continue;
@@ -141,19 +143,29 @@ mark_discarded(Request *request, CdcRun *run)
 }
 
 static void
+discard_holds(Request *request, CdcRun *run)
+{
+	cdc_batch_begin(&request->writer, run->reg->relid, false);
+	request->entered = cdc_sorter_create();
+	request->traces = cdc_sorter_create();
+	run->dirty |= for_each_hold(request, run->reg->relid, discard);
+	cdc_batch_insert(&request->writer);
+	mark_discarded(request, run);
+}
+
+void
+cdc_discard_holds(CdcRun *run, HTAB *ids)
+{
+	discard_holds(&(Request){.discard = true, .among = ids}, run);
+}
+
+static void
 mend_target(Request *request, Oid target)
 {
 	CdcRun *run = cdc_session_begin_as(target, request->discard ? CDC_OWN : CDC_WRITE);
 
 	if (request->discard)
-	{
-		cdc_batch_begin(&request->writer, target, false);
-		request->entered = cdc_sorter_create();
-		request->traces = cdc_sorter_create();
-		run->dirty = for_each_hold(request, target, discard);
-		cdc_batch_insert(&request->writer);
-		mark_discarded(request, run);
-	}
+		discard_holds(request, run);
 	else
 		run->dirty = for_each_hold(request, target, requeue);
 	cdc_session_end(run->session);

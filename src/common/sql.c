@@ -193,19 +193,28 @@ filter_error_context(void *filter)
 	errcontext("filter \"%s\"", (const char *) filter);
 }
 
-/* A WHERE clause, or "".  The filter is one expression and cannot reach outside it. */
+/* In parentheses, or NULL.  The filter is one expression and cannot reach outside them. */
 char *
-cdc_sql_where(const char *filter)
+cdc_sql_condition(const char *filter)
 {
 	ErrorContextCallback context = {error_context_stack, filter_error_context,
 									unconstify(char *, filter)};
 
 	if (filter == NULL || filter[strspn(filter, " \t\r\n")] == '\0')
-		return pstrdup("");
+		return NULL;
 
 	/* What parses on its own has balanced quotes, comments and parentheses. */
 	error_context_stack = &context;
 	(void) raw_parser(filter, RAW_PARSE_PLPGSQL_EXPR);
 	error_context_stack = context.previous;
-	return psprintf("WHERE (%s\n)", filter);
+	return psprintf("(%s\n)", filter);
+}
+
+/* The same as a WHERE clause, or "". */
+char *
+cdc_sql_where(const char *filter)
+{
+	char *condition = cdc_sql_condition(filter);
+
+	return condition ? psprintf("WHERE %s", condition) : pstrdup("");
 }

@@ -23,6 +23,7 @@ extern uint64 cdc_sql_run_plan(SPIPlanPtr plan, ParamListInfo params, CdcRowCall
 extern ParamListInfo cdc_sql_param(Oid type, Datum value);
 extern List *cdc_sql_names(const char *list, const char *argument);
 extern char *cdc_sql_name(const char *name, const char *argument);
+extern char *cdc_sql_condition(const char *filter);
 extern char *cdc_sql_where(const char *filter);
 
 #endif

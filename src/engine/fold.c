@@ -195,6 +195,14 @@ cdc_place_unversioned(const CdcKeyState *state, const CdcKeyState *other, CdcEve
 	event->stamp.counter = (uint64) event->number * COUNTER_STEP;
 }
 
+/* A repair goes just after a stamp, and its counter is never an unversioned event's. */
+CdcStamp
+cdc_place_repair(CdcStamp stamp)
+{
+	stamp.counter += (stamp.counter + 1) % COUNTER_STEP == 0 ? 2 : 1;
+	return stamp;
+}
+
 static bool
 ties_with(const CdcStamp *stamp, const CdcStamp *other)
 {

@@ -78,6 +78,7 @@ extern const CdcStamp *cdc_state_newest(const CdcKeyState *state);
 
 extern void cdc_place_unversioned(const CdcKeyState *state, const CdcKeyState *other,
 								  CdcEvent *event);
+extern CdcStamp cdc_place_repair(CdcStamp stamp);
 extern CdcVerdict cdc_fold(CdcKeyState *state, const CdcEvent *event);
 extern CdcVerdict cdc_fold_move(CdcKeyState *from, CdcKeyState *to, const CdcEvent *event,
 								bool row_exists, Bitmapset **carried);

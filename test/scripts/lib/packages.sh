@@ -124,6 +124,15 @@ want_outbox_libraries() {
 	((${#missing[@]} == 0)) || (install_packages "${missing[@]}") || say "Going on without them."
 }
 
+# Only Debian's servers have a mysql_fdw to install; on others its test skips itself.
+want_mariadb() {
+	need_postgres
+	[[ $PG_BINDIR == "$(debian_bindir "$PG_MAJOR")" ]] || return 0
+	[[ -x /usr/sbin/mariadbd && -x /usr/bin/mariadb && -e $("$PG_CONFIG" --pkglibdir)/mysql_fdw.so ]] ||
+		(install_packages mariadb-server-core mariadb-client-core "postgresql-$PG_MAJOR-mysql-fdw") ||
+		say "Going on without them."
+}
+
 # Sets TAP_MODULES to the directory that holds PostgreSQL::Test.  Builds without
 # TAP support lack it, and borrow Debian's, which drives newer servers too.
 need_tap_modules() {
