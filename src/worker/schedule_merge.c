@@ -43,8 +43,10 @@ run_merge(CdcScheduled *scheduled)
 	ParamListInfo params = makeParamList(2 + lengthof(argument_names));
 	Outcome result = {scheduled->context};
 
-	params->params[0] = (ParamExternData){ObjectIdGetDatum(scheduled->target), .ptype = REGCLASSOID};
-	params->params[1] = (ParamExternData){ObjectIdGetDatum(scheduled->source), .ptype = REGCLASSOID};
+	params->params[0] =
+		(ParamExternData){ObjectIdGetDatum(scheduled->target), .ptype = REGCLASSOID};
+	params->params[1] =
+		(ParamExternData){ObjectIdGetDatum(scheduled->source), .ptype = REGCLASSOID};
 	for (int i = 0; i < (int) lengthof(argument_names); i++)
 	{
 		char *text = cdc_scheduled_argument(scheduled, argument_names[i]);

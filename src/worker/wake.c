@@ -110,8 +110,8 @@ evict_workers(const char *name, LOCKMODE mode)
 {
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
 
-	if (!OidIsValid(database) || !cdc_owns_database(database) || XactReadOnly || RecoveryInProgress() ||
-		(database == MyDatabaseId && mode == AccessExclusiveLock))
+	if (!OidIsValid(database) || !cdc_owns_database(database) || XactReadOnly ||
+		RecoveryInProgress() || (database == MyDatabaseId && mode == AccessExclusiveLock))
 		return;
 	LockSharedObject(DatabaseRelationId, database, 0, mode);
 	for (int i = 0; i < EVICTION_STEPS && stop_workers(database, i == 0); i++)
