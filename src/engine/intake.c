@@ -41,6 +41,8 @@ typedef struct Intake
 	StringInfoData record;
 } Intake;
 
+CdcMessageHooks cdc_message_hooks;
+
 static void
 hold_for(Intake *intake, const char *reason, const char *detail)
 {
@@ -101,6 +103,13 @@ read_event(Intake *intake, const CdcInput *input)
 		;
 	else if (input->origin == CDC_FROM_MERGE)
 		cdc_convert_row(converter, input->row, &intake->event);
+	else if (delivery->message.len > 0)
+	{
+		CdcDelivery reread = *delivery;
+
+		reread.data = cdc_message_hooks.read_data(converter->target, delivery, input->hold != NULL);
+		cdc_convert_json(converter, &reread, &intake->event);
+	}
 	else
 		cdc_convert_json(converter, delivery, &intake->event);
 	intake->converted = true;
@@ -298,8 +307,13 @@ prepare(Intake *intake, CdcRun *run)
 		round->outcomes = repalloc_huge(round->outcomes, needed + needed / 4 + 64);
 	for (int i = 0; run->reg->unknown_columns == CDC_UNKNOWN_ADD && i < intake->count; i++)
 	{
-		if (cdc_op_is_upsert(intake->inputs[i].event.op))
-			cdc_drift_follow(run, intake->inputs[i].event.data);
+		const CdcDelivery *event = &intake->inputs[i].event;
+
+		if (!cdc_op_is_upsert(event->op))
+			continue;
+		if (event->message.len > 0)
+			cdc_message_hooks.add_columns(run, event);
+		cdc_drift_follow(run, event->data);
 	}
 
 	cdc_converter_init(&intake->converter, run->target, run->unchecked);

@@ -19,6 +19,15 @@ typedef struct CdcInput
 	const CdcHold *hold; /* if it is being tried again */
 } CdcInput;
 
+/* How an event that has its connector's message follows changes of the table. */
+typedef struct CdcMessageHooks
+{
+	void (*add_columns)(CdcRun *run, const CdcDelivery *event);
+	Jsonb *(*read_data)(CdcTarget *target, const CdcDelivery *event, bool was_held);
+} CdcMessageHooks;
+
+extern CdcMessageHooks cdc_message_hooks;
+
 extern void cdc_intake(CdcRun *run, const CdcInput *inputs, int count);
 
 #endif

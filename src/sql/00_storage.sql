@@ -87,7 +87,8 @@ CREATE TABLE holds (
     identity      bytea,
     envelope      bytea NOT NULL,
     former_target text,
-    owner         role_ref              -- may see an event that has no target
+    owner         role_ref,             -- may see an event that has no target
+    message       text                  -- that the event was read from
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000);
 CREATE INDEX holds_due ON holds (due, target, id);
 CREATE INDEX holds_identity ON holds (target, identity);

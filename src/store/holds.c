@@ -4,7 +4,7 @@
  *
  * The id, version and op are stored as text for people.  The envelope has what
  * the text would lose: a format byte, the literal flag, the digest, the version
- * as given, a remnant's stamp and a repair's.
+ * as given, a remnant's stamp, a repair's, and how its message is read.
  */
 #include "postgres.h"
 
@@ -40,6 +40,7 @@ enum
 	H_ENVELOPE,
 	H_FORMER_TARGET,
 	H_OWNER,
+	H_MESSAGE,
 	H_NATTS
 };
 
@@ -55,6 +56,7 @@ fill_row(const CdcHold *hold, Datum *values, bool *nulls)
 	cdc_put_bytes(&envelope, event->version);
 	cdc_put_bytes(&envelope, hold->stamp);
 	cdc_put_bytes(&envelope, event->stamp);
+	cdc_put_bytes(&envelope, event->reading);
 
 	values[H_ID] = Int64GetDatum(hold->id);
 	values[H_TARGET] = ObjectIdGetDatum(hold->target);
@@ -76,6 +78,7 @@ fill_row(const CdcHold *hold, Datum *values, bool *nulls)
 	values[H_ENVELOPE] = cdc_bytes_datum(cdc_buffer_bytes(&envelope));
 	values[H_FORMER_TARGET] = cdc_text_or_zero(hold->former_target);
 	values[H_OWNER] = ObjectIdGetDatum(hold->owner);
+	values[H_MESSAGE] = event->message.len > 0 ? cdc_bytes_datum(event->message) : (Datum) 0;
 
 	for (int i = 0; i < H_NATTS; i++)
 		nulls[i] = (i == H_TARGET || i >= H_EVENT_ID) && values[i] == (Datum) 0;
@@ -102,7 +105,7 @@ cdc_hold_update(CdcScan *row, const CdcHold *hold)
 	bool replace[H_NATTS];
 
 	for (int i = 0; i < H_NATTS; i++)
-		replace[i] = i != H_DATA && i != H_OLD_KEY;
+		replace[i] = i != H_DATA && i != H_OLD_KEY && i != H_MESSAGE;
 	fill_row(hold, values, nulls);
 	cdc_scan_update(row, values, nulls, replace);
 	cdc_waits_delete(hold->id);
@@ -195,6 +198,8 @@ cdc_hold_read(CdcScan *row)
 	hold.event.version = cdc_get_bytes(&envelope);
 	hold.stamp = cdc_get_bytes(&envelope);
 	hold.event.stamp = cdc_get_bytes(&envelope);
+	hold.event.reading = cdc_get_bytes(&envelope);
+	hold.event.message = read_bytes(row, H_MESSAGE);
 	return hold;
 }
 

@@ -21,6 +21,7 @@
 #define HEAD_LITERAL 0x01
 #define HEAD_OLD_KEY 0x02
 #define HEAD_STAMP 0x04
+#define HEAD_MESSAGE 0x20
 #define HEAD_DIGEST 0x40
 
 /* The columns of cdc.log, from zero. */
@@ -82,12 +83,14 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 {
 	const CdcDelivery *event = &logged->event;
 	StringInfo heads = &writer->heads;
+	bool with_message = event->message.len > 0 && logged->status == CDC_PENDING;
 	int place = writer->batch.count++;
 
 	Assert(place < CDC_BATCH_EVENTS);
 	cdc_put_byte(heads, logged->status << 4 | event->op);
 	cdc_put_byte(heads, (event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0) |
 							(event->digest != 0 ? HEAD_DIGEST : 0) |
+							(with_message ? HEAD_MESSAGE : 0) |
 							(event->stamp.len > 0 ? HEAD_STAMP : 0));
 	cdc_put_bytes(heads, event->id);
 	cdc_put_bytes(heads, event->version);
@@ -100,6 +103,11 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 		cdc_put_bytes(heads, cdc_string_bytes(cdc_json_text(event->old_key)));
 	if (event->stamp.len > 0)
 		cdc_put_bytes(heads, event->stamp);
+	if (with_message)
+	{
+		cdc_put_bytes(heads, event->message);
+		cdc_put_bytes(heads, event->reading);
+	}
 
 	if (event->data != NULL)
 	{
@@ -246,6 +254,11 @@ read_head(CdcBytes *heads, CdcLogged *logged)
 		event->old_key = cdc_json_parse(cdc_get_bytes(heads));
 	if (flags & HEAD_STAMP)
 		event->stamp = cdc_get_bytes(heads);
+	if (flags & HEAD_MESSAGE)
+	{
+		event->message = cdc_get_bytes(heads);
+		event->reading = cdc_get_bytes(heads);
+	}
 }
 
 /* Copies the batch into the current memory context. */

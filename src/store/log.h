@@ -42,6 +42,10 @@ typedef struct CdcDelivery
 	bool literal;	/* see json.h */
 	uint64 digest;	/* if not 0, what tells a repeat of its id from a conflict */
 	CdcBytes stamp; /* only for a repair, whose place in the order is given */
+
+	/* From cdc.ingest, and kept until the event is applied.  Only ingest can read the second. */
+	CdcBytes message;
+	CdcBytes reading;
 } CdcDelivery;
 
 typedef struct CdcLogged

@@ -133,6 +133,13 @@ want_mariadb() {
 		say "Going on without them."
 }
 
+# Likewise.
+want_wal2json() {
+	need_postgres
+	[[ $PG_BINDIR != "$(debian_bindir "$PG_MAJOR")" || -e $("$PG_CONFIG" --pkglibdir)/wal2json.so ]] ||
+		(install_packages "postgresql-$PG_MAJOR-wal2json") || say "Going on without it."
+}
+
 # Sets TAP_MODULES to the directory that holds PostgreSQL::Test.  Builds without
 # TAP support lack it, and borrow Debian's, which drives newer servers too.
 need_tap_modules() {
