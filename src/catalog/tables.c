@@ -16,16 +16,23 @@
 
 #include "catalog/tables.h"
 
+/* A type in src/sql/00_storage.sql, renamed by any upgrade that changes the tables. */
+#define LAYOUT "layout_1"
+
 Oid
 cdc_relation(const char *name)
 {
-	Oid relid = get_relname_relid(name, get_namespace_oid(CDC_SCHEMA, false));
+	Oid schema = get_namespace_oid(CDC_SCHEMA, false);
+	Oid relid = get_relname_relid(name, schema);
 
-	if (!OidIsValid(relid))
+	/* Columns are read by position, so another version's tables must not be touched. */
+	if (!OidIsValid(relid) || !OidIsValid(get_relname_relid(LAYOUT, schema)))
 		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_TABLE),
-				 errmsg("relation \"%s.%s\" does not exist", CDC_SCHEMA, name),
-				 errhint("Run ALTER EXTENSION cdc_apply UPDATE.")));
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the loaded cdc_apply library does not match the extension in this database"),
+				 errdetail("It expects \"%s.%s\".", CDC_SCHEMA, OidIsValid(relid) ? LAYOUT : name),
+				 errhint("Reconnect, or restart the server if it preloads the library. "
+						 "Then run ALTER EXTENSION cdc_apply UPDATE.")));
 	return relid;
 }
 
