@@ -1,0 +1,33 @@
+/*
+ * compare.h
+ *	  Finding the keys at which the two sides differ.  It changes nothing.
+ */
+#ifndef CDC_COMPARE_H
+#define CDC_COMPARE_H
+
+#include "reconcile/finding.h"
+#include "reconcile/remote.h"
+
+typedef struct CdcComparison
+{
+	const CdcPairing *pairing;
+	CdcExtent extent;
+	CdcRemotes remotes; /* behind the source */
+
+	/* How it went. */
+	bool by_checksums;
+	const char *explanation; /* a full sentence */
+} CdcComparison;
+
+extern CdcComparison cdc_comparison(const CdcPairing *pairing, const char *filter);
+extern void cdc_comparison_narrow(CdcComparison *comparison, const CdcExtent *slice);
+extern bool cdc_source_is_searchable(const CdcComparison *comparison);
+extern void cdc_compare(CdcComparison *comparison, CdcFindingSink sink, void *arg);
+
+static inline const char *
+cdc_strategy_name(bool by_checksums)
+{
+	return by_checksums ? "checksums" : "streaming";
+}
+
+#endif

@@ -1,0 +1,180 @@
+/*
+ * place.c
+ *	  Finding a repair's stamp, and noticing that its key has changed since.
+ */
+#include "postgres.h"
+
+#include "reconcile/place.h"
+#include "reconcile/read.h"
+#include "store/map.h"
+
+struct CdcPlacer
+{
+	CdcRun *run;
+	const CdcPairing *pairing;
+	const CdcRegistration *earlier; /* NULL if the table was no target then */
+	CdcMap *state_then;				/* likewise */
+	CdcMap *state_now;
+
+	/* The rows as they are now, soft-deleted ones too. */
+	CdcSide side;
+	CdcCursor *rows;
+	int version_place; /* -1 if none, as is the next */
+	int flag_place;
+};
+
+static int
+add_field(CdcPlacer *placer, int number)
+{
+	return number >= 0 ? cdc_side_add(&placer->side, &placer->run->target->columns[number]) : -1;
+}
+
+CdcPlacer *
+cdc_placer_open(CdcRun *run, const CdcPairing *pairing, CdcSpool *findings, Snapshot before)
+{
+	CdcPlacer *placer = palloc0(sizeof(CdcPlacer));
+
+	*placer = (CdcPlacer){run, pairing, cdc_registration_read(run->reg->relid, before)};
+	if (placer->earlier != NULL)
+		placer->state_then = cdc_map_open(CDC_STATE, placer->earlier->id, before);
+	placer->state_now = cdc_map_open(CDC_STATE, run->reg->id, NULL);
+
+	placer->side = pairing->sides[CDC_TARGET];
+	placer->side.present = NULL;
+	placer->version_place = add_field(placer, run->target->version_column);
+	placer->flag_place = add_field(placer, run->target->flag_column);
+	placer->rows = cdc_read_target(pairing, &placer->side, findings, NULL);
+	return placer;
+}
+
+static CdcBytes
+read_state(CdcMap *map, CdcBytes key)
+{
+	if (map == NULL)
+		return CDC_NO_BYTES;
+	cdc_map_flush_if_full(map, key);
+	return cdc_map_seek(map, key)->value;
+}
+
+static CdcBytes
+field_of(CdcBytes row, int place)
+{
+	for (int i = 0; i < place; i++)
+		(void) cdc_get_bytes(&row);
+	return cdc_get_bytes(&row);
+}
+
+/* An ordinary writer leaves no trace in the state. */
+static bool
+row_has_changed(const CdcPlacer *placer, CdcBytes compared, CdcBytes row)
+{
+	bool present = row.len > 0;
+
+	if (present && placer->flag_place >= 0)
+		present = cdc_value_integer(field_of(row, placer->flag_place)) == 0;
+	return compared.len > 0 ? !present || !cdc_bytes_start_with(row, compared) : present;
+}
+
+/* Nor does a truncate of a key that has no row, or pruning once its tombstone is gone. */
+static bool
+marks_have_moved(const CdcPlacer *placer, CdcBytes stored)
+{
+	const CdcRegistration *earlier = placer->earlier;
+	const CdcRegistration *reg = placer->run->reg;
+
+	return cdc_stamp_below(earlier ? earlier->floor : NULL, reg->floor) ||
+		   (stored.len == 0 &&
+			!cdc_bytes_equal(earlier ? earlier->horizon : CDC_NO_BYTES, reg->horizon));
+}
+
+static CdcBytes
+stamp_after(CdcStamp stamp)
+{
+	StringInfoData buf = cdc_small_buffer();
+
+	stamp = cdc_place_repair(stamp);
+	cdc_put_stamp(&buf, &stamp);
+	return cdc_buffer_bytes(&buf);
+}
+
+/* For a key that has a state. */
+CdcBytes
+cdc_stamp_after_state(const CdcRun *run, CdcBytes stored)
+{
+	CdcRules rules = {run->target->ncolumns, run->target->keys[0], run->target->flag_column >= 0,
+					  .floor = run->reg->floor};
+	CdcKeyState state;
+
+	cdc_state_load(&state, &rules, stored);
+	return stamp_after(*cdc_stamp_max(cdc_state_newest(&state), state.cleared));
+}
+
+static CdcBytes
+version_of_row(CdcPlacer *placer, CdcBytes row)
+{
+	StringInfoData given = cdc_small_buffer();
+	StringInfoData version = cdc_small_buffer();
+	CdcRegistration *reg = placer->run->reg;
+	int nparts = reg->shape->nparts;
+	CdcType *type;
+	Datum datum;
+	bool isnull;
+
+	if (row.len == 0 || placer->version_place < 0)
+		return CDC_NO_BYTES;
+	type = &placer->side.types[placer->version_place];
+	datum = cdc_value_datum(type, field_of(row, placer->version_place), &isnull);
+	cdc_put_given_version(&given, type, datum, isnull);
+	if (!cdc_version_is_absent(cdc_buffer_bytes(&given)))
+		cdc_version_resolve(reg->shape, cdc_buffer_bytes(&given), &version);
+	reg->changed |= nparts != reg->shape->nparts;
+	return cdc_buffer_bytes(&version);
+}
+
+/*
+ * For a key that no event has reached.  Its row will be adopted, with a counter
+ * of 1 if it is flagged, and history begins no lower than what has been pruned.
+ * Having no id, the stamp is below every event of the same version.
+ */
+static CdcBytes
+stamp_after_adoption(CdcPlacer *placer, CdcBytes row)
+{
+	const CdcRegistration *reg = placer->run->reg;
+	CdcBytes versions[] = {version_of_row(placer, row), reg->horizon,
+						   reg->floor ? reg->floor->version : CDC_NO_BYTES,
+						   OidIsValid(reg->history) ? reg->pruned : CDC_NO_BYTES};
+	CdcStamp stamp = {.rank = CDC_OP_INSERT, .counter = 1};
+
+	for (int i = 0; i < (int) lengthof(versions); i++)
+	{
+		if (cdc_bytes_compare(stamp.version, versions[i]) < 0)
+			stamp.version = versions[i];
+	}
+
+	/* A truncate without a version has the rank of what it followed. */
+	return stamp_after(*cdc_stamp_max(&stamp, reg->floor));
+}
+
+/* Empty if the key has changed since before the source was read. */
+CdcBytes
+cdc_placer_stamp(CdcPlacer *placer, const CdcFinding *finding)
+{
+	CdcBytes stored = read_state(placer->state_now, finding->key);
+	CdcBytes row =
+		cdc_cursor_seek(placer->rows, finding->key) ? placer->rows->record : CDC_NO_BYTES;
+
+	if (!cdc_bytes_equal(stored, read_state(placer->state_then, finding->key)) ||
+		marks_have_moved(placer, stored) || row_has_changed(placer, finding->rows[CDC_TARGET], row))
+		return CDC_NO_BYTES;
+	return stored.len > 0 ? cdc_stamp_after_state(placer->run, stored) :
+							stamp_after_adoption(placer, row);
+}
+
+void
+cdc_placer_close(CdcPlacer *placer)
+{
+	if (placer->state_then != NULL)
+		cdc_map_close(placer->state_then);
+	cdc_map_close(placer->state_now);
+	cdc_cursor_free(placer->rows);
+}

@@ -1,0 +1,276 @@
+/*
+ * read.c
+ *	  Scans, and searches for many keys at a time.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "catalog/key.h"
+#include "common/progress.h"
+#include "common/sql.h"
+#include "reconcile/read.h"
+
+/* In one search. */
+#define MAX_KEYS 5000
+#define MAX_GROUPS 100
+
+typedef struct Reader
+{
+	const CdcPairing *pairing;
+	const CdcSide *side;
+	CdcCursor *rows;
+	bool needs_formats;
+	StringInfoData row;
+	StringInfoData key;
+	int place; /* of the value in hand */
+} Reader;
+
+/*
+ * Keys that differ only in their last part make a group, "a = $1 AND b = ANY($2)".
+ * Unlike a join with an array, postgres_fdw can send that to the source.
+ */
+typedef struct Search
+{
+	Reader reader;
+	CdcFindingTest wanted;
+	CdcType types[INDEX_MAX_KEYS];
+	const char *equals[INDEX_MAX_KEYS];
+	Oid array_type; /* of the last part, if it has one */
+
+	MemoryContext context; /* the keys in hand */
+	CdcBytes (*keys)[INDEX_MAX_KEYS];
+	int nkeys;
+	int ngroups;
+} Search;
+
+static void
+begin_reading(Reader *reader, const CdcPairing *pairing, const CdcSide *side)
+{
+	*reader = (Reader){pairing, side, cdc_cursor_create()};
+	initStringInfo(&reader->row);
+	initStringInfo(&reader->key);
+	for (int i = 0; i < side->nfields; i++)
+	{
+		const CdcType *type = &side->types[i];
+
+		/* Changing settings for each row is dear, and these types print alike under all. */
+		reader->needs_formats |= type->by_text && type->base != BPCHAROID &&
+								 type->base != JSONOID && !type_is_enum(type->base);
+		reader->needs_formats |= i < pairing->nkeys && side->key_casts[i] != NULL;
+	}
+}
+
+static void
+key_error_context(void *arg)
+{
+	const Reader *reader = arg;
+
+	errcontext("reading key column %s of the source as the target's type",
+			   reader->side->names[reader->place]);
+}
+
+static void
+put_cast_value(Reader *reader, CdcType *to, Datum datum, bool isnull)
+{
+	ErrorContextCallback context = {error_context_stack, key_error_context, reader};
+	StringInfoData value = cdc_small_buffer();
+
+	cdc_put_value(&value, &reader->side->types[reader->place], datum, isnull);
+	error_context_stack = &context;
+	datum = cdc_value_convert(to, cdc_only_value(&value), &isnull);
+	error_context_stack = context.previous;
+	cdc_put_value(&reader->row, to, datum, isnull);
+}
+
+static void
+read_row(TupleTableSlot *slot, void *arg)
+{
+	Reader *reader = arg;
+	const CdcSide *side = reader->side;
+	int nkeys = reader->pairing->nkeys;
+	CdcBytes parts[INDEX_MAX_KEYS];
+	CdcBytes row;
+	CdcScope scope;
+
+	/* The query itself, with its filter, runs under the caller's settings. */
+	cdc_scope_begin(&scope);
+	if (reader->needs_formats)
+		cdc_scope_pin_formats(&scope);
+	reader->row.len = reader->key.len = 0;
+	for (int i = 0; i < side->nfields; i++)
+	{
+		reader->place = i;
+		if (i < nkeys && side->key_casts[i] != NULL)
+			put_cast_value(reader, side->key_casts[i], slot->tts_values[i], slot->tts_isnull[i]);
+		else
+			cdc_put_value(&reader->row, &side->types[i], slot->tts_values[i], slot->tts_isnull[i]);
+	}
+	row = cdc_buffer_bytes(&reader->row);
+	for (int i = 0; i < nkeys; i++)
+		parts[i] = cdc_get_bytes(&row);
+	cdc_put_key(&reader->key, reader->pairing->target->reg->key_kinds, parts);
+	cdc_scope_end(&scope);
+
+	cdc_sorter_put(reader->rows->sorter, cdc_buffer_bytes(&reader->key),
+				   cdc_buffer_bytes(&reader->row));
+	cdc_progress_add(1);
+}
+
+/* The query returns the side's fields. */
+CdcCursor *
+cdc_read_query(const CdcPairing *pairing, const CdcSide *side, const char *query)
+{
+	Reader reader;
+
+	begin_reading(&reader, pairing, side);
+	cdc_sql_run(query, NULL, read_row, &reader);
+	return reader.rows;
+}
+
+static bool
+is_null(CdcBytes value)
+{
+	return cdc_value_tag(value) == CDC_TAG_NULL;
+}
+
+static bool
+in_one_group(const Search *search, int a, int b)
+{
+	int last = search->reader.pairing->nkeys - 1;
+
+	for (int i = 0; i < last; i++)
+	{
+		if (!cdc_bytes_equal(search->keys[a][i], search->keys[b][i]))
+			return false;
+	}
+	return OidIsValid(search->array_type) && !is_null(search->keys[a][last]) &&
+		   !is_null(search->keys[b][last]);
+}
+
+/* Appends the test of one part against the keys from "first" up to "end". */
+static void
+put_test(Search *search, StringInfo sql, ParamListInfo params, int part, int first, int end)
+{
+	CdcType *type = &search->types[part];
+	const char *name = search->reader.side->names[part];
+	Datum *values = palloc(sizeof(Datum) * (end - first));
+	ParamExternData *param = &params->params[params->numParams];
+	bool isnull = false;
+
+	for (int i = first; i < end; i++)
+		values[i - first] = cdc_value_datum(type, search->keys[i][part], &isnull);
+	if (isnull)
+	{
+		appendStringInfo(sql, "%s IS NULL", name);
+		return;
+	}
+	*param = (ParamExternData){values[0], false, PARAM_FLAG_CONST, type->base};
+	if (end - first > 1)
+	{
+		param->ptype = search->array_type;
+		param->value =
+			PointerGetDatum(construct_array(values, end - first, type->base, type->len, type->byval,
+											lookup_type_cache(type->base, 0)->typalign));
+	}
+	appendStringInfo(sql, "%s %s %s($%d)", name, search->equals[part],
+					 end - first > 1 ? "ANY " : "", ++params->numParams);
+}
+
+static void
+run_search(Search *search)
+{
+	MemoryContext old = MemoryContextSwitchTo(search->context);
+	int nparts = search->reader.pairing->nkeys;
+	ParamListInfo params = makeParamList(search->ngroups * nparts);
+	StringInfoData sql;
+	CdcScope scope;
+
+	initStringInfo(&sql);
+	params->numParams = 0;
+	cdc_scope_begin(&scope);
+	cdc_scope_pin_formats(&scope);
+	for (int first = 0, end = 1; first < search->nkeys; first = end++)
+	{
+		while (end < search->nkeys && in_one_group(search, first, end))
+			end++;
+		for (int part = 0; part < nparts; part++)
+		{
+			appendStringInfoString(&sql, part > 0 ? " AND " : first > 0 ? " OR " :
+																		  "(");
+			put_test(search, &sql, params, part, first, part == nparts - 1 ? end : first + 1);
+		}
+	}
+	appendStringInfoChar(&sql, ')');
+	cdc_scope_end(&scope);
+
+	cdc_sql_run(cdc_side_query(search->reader.side, NULL, sql.data), params, read_row,
+				&search->reader);
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(search->context);
+	search->nkeys = search->ngroups = 0;
+}
+
+static void
+add_key(CdcFinding *finding, void *arg)
+{
+	Search *search = arg;
+	CdcBytes row = cdc_finding_any_row(finding);
+	MemoryContext old;
+	int place;
+
+	if (search->wanted != NULL && !search->wanted(finding))
+		return;
+	old = MemoryContextSwitchTo(search->context);
+	place = search->nkeys++;
+	for (int i = 0; i < search->reader.pairing->nkeys; i++)
+		search->keys[place][i] = cdc_bytes_copy(cdc_get_bytes(&row));
+	MemoryContextSwitchTo(old);
+	search->ngroups += place == 0 || !in_one_group(search, place - 1, place);
+	if (search->nkeys == MAX_KEYS || search->ngroups == MAX_GROUPS)
+		run_search(search);
+}
+
+/* The side's rows at the keys of the findings, whatever the filter.  It has no key_casts. */
+CdcCursor *
+cdc_read_keys(const CdcPairing *pairing, const CdcSide *side, CdcSpool *findings,
+			  CdcFindingTest wanted)
+{
+	Search search = {.wanted = wanted};
+
+	begin_reading(&search.reader, pairing, side);
+	for (int i = 0; i < pairing->nkeys; i++)
+	{
+		/* The other side's key may be too large or too long for this one's column. */
+		Oid type = side->types[i].tag == CDC_TAG_INT ? INT8OID : side->types[i].base;
+
+		cdc_type_init(&search.types[i], type, -1);
+		search.equals[i] = cdc_sql_operator(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
+		search.array_type = get_array_type(type);
+	}
+	search.context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc search", ALLOCSET_DEFAULT_SIZES);
+	search.keys = palloc(sizeof(search.keys[0]) * Min(cdc_spool_count(findings), MAX_KEYS));
+	cdc_findings_visit(findings, add_key, &search);
+	if (search.nkeys > 0)
+		run_search(&search);
+	pfree(search.keys);
+	MemoryContextDelete(search.context);
+	return search.reader.rows;
+}
+
+/* The same for the target's side, with other rows too where a scan is cheaper. */
+CdcCursor *
+cdc_read_target(const CdcPairing *pairing, const CdcSide *side, CdcSpool *findings,
+				CdcFindingTest wanted)
+{
+	if (pairing->estimated_rows > 0 &&
+		(double) cdc_spool_count(findings) > Max(MAX_KEYS, pairing->estimated_rows / 2))
+		return cdc_read_query(pairing, side, cdc_side_query(side, NULL, NULL));
+	return cdc_read_keys(pairing, side, findings, wanted);
+}

@@ -1,0 +1,21 @@
+/*
+ * read.h
+ *	  Reading a side's rows into key order.
+ *
+ * It is all SQL, run as the caller, so privileges and row security hold and the
+ * rows may lie anywhere.  The order is that of the encoded key, which owes nothing
+ * to either side's collation.
+ */
+#ifndef CDC_READ_H
+#define CDC_READ_H
+
+#include "reconcile/cursor.h"
+#include "reconcile/finding.h"
+
+extern CdcCursor *cdc_read_query(const CdcPairing *pairing, const CdcSide *side, const char *query);
+extern CdcCursor *cdc_read_keys(const CdcPairing *pairing, const CdcSide *side, CdcSpool *findings,
+								CdcFindingTest wanted);
+extern CdcCursor *cdc_read_target(const CdcPairing *pairing, const CdcSide *side,
+								  CdcSpool *findings, CdcFindingTest wanted);
+
+#endif

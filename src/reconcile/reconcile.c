@@ -1,0 +1,67 @@
+/*
+ * reconcile.c
+ *	  cdc.reconcile(): all of a table, in the caller's transaction.
+ *
+ * pairing.c matches the columns, compare.c finds the differences, with the help
+ * of checksum.c where it can, and repair.c turns them into events.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/lsyscache.h"
+
+#include "common/arguments.h"
+#include "common/progress.h"
+#include "reconcile/repair.h"
+#include "reconcile/report.h"
+
+PG_FUNCTION_INFO_V1(cdc_reconcile);
+
+typedef struct Output
+{
+	CdcReporter *reporter;
+	ReturnSetInfo *result;
+} Output;
+
+static void
+return_finding(CdcFinding *finding, void *arg)
+{
+	Output *output = arg;
+	Datum values[CDC_FINDING_NATTS];
+	bool nulls[CDC_FINDING_NATTS];
+
+	cdc_report_finding(output->reporter, finding, values, nulls);
+	tuplestore_putvalues(output->result->setResult, output->result->setDesc, values, nulls);
+}
+
+Datum
+cdc_reconcile(PG_FUNCTION_ARGS)
+{
+	Oid target = cdc_relation_argument(fcinfo, 0, "target");
+	Oid source = cdc_relation_argument(fcinfo, 1, "source");
+	bool repair = !PG_ARGISNULL(2) && PG_GETARG_BOOL(2);
+	CdcBudget budget = {cdc_limit_argument(fcinfo, 5, "max_repairs")};
+	CdcPairing *pairing = cdc_pair(target, source, cdc_text_argument(fcinfo, 3), true);
+	CdcComparison comparison = cdc_comparison(pairing, cdc_text_argument(fcinfo, 4));
+	Output output = {cdc_reporter_create(pairing), (ReturnSetInfo *) fcinfo->resultinfo};
+
+	InitMaterializedSRF(fcinfo, 0);
+	cdc_progress_start(CDC_COMMAND_RECONCILE, target);
+	if (repair)
+	{
+		cdc_check_repairable(pairing);
+		cdc_repair(&comparison, &budget, return_finding, &output);
+	}
+	else
+	{
+		cdc_expect_repair(&comparison.remotes);
+		cdc_compare(&comparison, return_finding, &output);
+	}
+	cdc_progress_end();
+
+	ereport(NOTICE,
+			(errmsg("compared \"%s\" with \"%s\" by %s", get_rel_name(target), get_rel_name(source),
+					cdc_strategy_name(comparison.by_checksums)),
+			 errdetail_internal("%s", comparison.explanation)));
+	return (Datum) 0;
+}

@@ -1,0 +1,356 @@
+/*
+ * repair.c
+ *	  Choosing the findings to repair, and what that means for held events.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "admin/mend.h"
+#include "catalog/enroll.h"
+#include "common/progress.h"
+#include "engine/engine.h"
+#include "input/report.h"
+#include "reconcile/backlog.h"
+#include "reconcile/place.h"
+#include "reconcile/repair.h"
+#include "reconcile/submit.h"
+#include "store/map.h"
+
+/* What a held event is to a repair of its key. */
+#define HOLD_NEW 0x01		 /* the source may not have shown it yet */
+#define HOLD_SETTLED 0x02	 /* the repair takes its place */
+#define HOLD_MAY_FOLLOW 0x04 /* the repair may release it */
+#define HOLD_REPAIR 0x08	 /* it is a repair itself */
+
+typedef struct Repair
+{
+	const CdcPairing *pairing;
+	CdcRun *run;
+	CdcFindingSink sink;
+	void *arg;
+
+	CdcPlacer *placer;
+	CdcPending pending;
+	CdcCursor *holds;
+	CdcMap *state;
+
+	/* Sets of ids. */
+	HTAB *earlier_holds;
+	HTAB *settled_holds;
+	HTAB *needed_holds; /* with a key that differs and is not repaired */
+
+	CdcSpool *planned; /* every finding, some with a stamp */
+	CdcSpool *watched; /* repairs that a held event may follow */
+	int64 count;
+} Repair;
+
+void
+cdc_check_repairable(const CdcPairing *pairing)
+{
+	const CdcRegistration *reg = pairing->target->reg;
+
+	cdc_check_not_read_only();
+	cdc_check_right(reg->relid, CDC_WRITE);
+	if (reg->tuple == NULL)
+		cdc_check_first_use(reg->relid);
+	if (reg->sum_columns != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot repair table \"%s\" because it has sum_columns", get_rel_name(reg->relid)),
+				 errdetail("A movement that is only late would be counted twice."),
+				 errhint("Compare without repair, and send the lost movements again.")));
+}
+
+void
+cdc_budget_check(const CdcBudget *budget, Oid target, int64 repairs)
+{
+	long long total = budget->spent + repairs;
+
+	if (total > budget->limit)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg_plural("table \"%s\" needs %lld repair, and max_repairs is %lld",
+							   "table \"%s\" needs %lld repairs, and max_repairs is %lld", total,
+							   get_rel_name(target), total, (long long) budget->limit),
+				 errdetail("A source that is empty, or the wrong one, looks like this too."),
+				 errhint("Look at the differences without repair. If they are real, raise max_repairs, "
+						 "or set it to NULL for no limit.")));
+}
+
+static HTAB *
+create_set(void)
+{
+	HASHCTL control = {
+		.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
+
+	return hash_create("cdc hold ids", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static void
+add_id(HTAB *set, int64 id)
+{
+	(void) hash_search(set, &id, HASH_ENTER, NULL);
+}
+
+static HTAB *
+holds_at(Oid target, Snapshot snapshot)
+{
+	HTAB *ids = create_set();
+	CdcScan scan;
+
+	for (cdc_holds_scan(&scan, target, snapshot); cdc_scan_next(&scan);)
+		add_id(ids, cdc_hold_id(&scan));
+	cdc_scan_close(&scan);
+	return ids;
+}
+
+static bool
+is_left_out(const CdcPairing *pairing, const JsonbValue *name)
+{
+	int number = cdc_target_find_column(pairing->target,
+										cdc_bytes(name->val.string.val, name->val.string.len));
+
+	for (int i = 0; i < pairing->ncolumns; i++)
+	{
+		if (pairing->numbers[i] == number)
+			return false;
+	}
+	return number >= 0 && cdc_column_is_settable(&pairing->target->columns[number]);
+}
+
+/* Whether the event has values that a repair would not bring. */
+static bool
+says_more(const CdcPairing *pairing, Jsonb *data)
+{
+	JsonbIterator *fields = data ? JsonbIteratorInit(&data->root) : NULL;
+	JsonbIteratorToken token;
+	JsonbValue name;
+
+	while ((token = JsonbIteratorNext(&fields, &name, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY && is_left_out(pairing, &name))
+			return true;
+	}
+	return false;
+}
+
+static uint8
+mark_hold(const CdcHold *hold, void *arg)
+{
+	const Repair *repair = arg;
+	uint8 mark = hash_search(repair->earlier_holds, &hold->id, HASH_FIND, NULL) ? 0 : HOLD_NEW;
+
+	/* An earlier repair has the stamp that the new one will have, and must not win. */
+	if (hold->event.stamp.len > 0)
+		return mark | HOLD_REPAIR | HOLD_SETTLED;
+	if ((strcmp(hold->reason, CDC_REASON_UNVERSIONED) == 0 ||
+		 strcmp(hold->reason, CDC_REASON_LATE_KEY_CHANGE) == 0) &&
+		(hold->event.op == CDC_OP_DELETE || !says_more(repair->pairing, hold->event.data)))
+		return mark | HOLD_SETTLED;
+	return mark | HOLD_MAY_FOLLOW;
+}
+
+/* All the marks of the key's holds.  Adds the ids of those that a repair would settle. */
+static uint8
+marks_of_key(Repair *repair, CdcBytes key, List **settled)
+{
+	uint8 marks = 0;
+
+	for (; cdc_cursor_seek(repair->holds, key); (void) cdc_cursor_next(repair->holds))
+	{
+		CdcBytes record = repair->holds->record;
+		uint8 mark = cdc_get_byte(&record);
+
+		marks |= mark;
+		if (settled != NULL && (mark & HOLD_SETTLED))
+			*settled = lappend(*settled, DatumGetPointer(Int64GetDatum(cdc_get_uint64(&record))));
+	}
+	return marks;
+}
+
+static void
+plan_finding(CdcFinding *finding, void *arg)
+{
+	Repair *repair = arg;
+	List *settled = NIL;
+	uint8 marks = marks_of_key(repair, finding->key, &settled);
+	ListCell *cell;
+
+	finding->pending |= cdc_is_pending(&repair->pending, finding->key);
+	if (!finding->pending && !(marks & HOLD_NEW))
+		finding->stamp = cdc_placer_stamp(repair->placer, finding);
+	foreach(cell, settled)
+		add_id(finding->stamp.len > 0 ? repair->settled_holds : repair->needed_holds,
+			   DatumGetInt64(PointerGetDatum(lfirst(cell))));
+	repair->count += finding->stamp.len > 0;
+	cdc_finding_spool(finding, repair->planned);
+	if (finding->stamp.len > 0 && (marks & HOLD_MAY_FOLLOW))
+		cdc_finding_spool(finding, repair->watched);
+}
+
+static void
+visit_pinned(CdcSpool *findings, CdcFindingSink sink, Repair *repair)
+{
+	CdcScope scope;
+
+	cdc_scope_begin(&scope);
+	cdc_scope_pin_formats(&scope);
+	cdc_findings_visit(findings, sink, repair);
+	cdc_scope_end(&scope);
+}
+
+static void
+plan(Repair *repair, CdcSpool *findings, Snapshot before)
+{
+	repair->earlier_holds = holds_at(repair->run->reg->relid, before);
+	repair->settled_holds = create_set();
+	repair->needed_holds = create_set();
+	repair->planned = cdc_spool_create();
+	repair->watched = cdc_spool_create();
+
+	repair->pending = cdc_pending_keys(repair->pairing);
+	repair->holds = cdc_held_keys(repair->pairing, mark_hold, repair);
+	repair->placer = cdc_placer_open(repair->run, repair->pairing, findings, before);
+	visit_pinned(findings, plan_finding, repair);
+	cdc_placer_close(repair->placer);
+	cdc_cursor_free(repair->holds);
+	cdc_cursor_free(repair->pending.keys);
+}
+
+/* A key change has two keys, and stays while one of them is still wrong. */
+static void
+settle_holds(Repair *repair)
+{
+	HASH_SEQ_STATUS needed;
+	int64 *id;
+
+	hash_seq_init(&needed, repair->needed_holds);
+	while ((id = hash_seq_search(&needed)) != NULL)
+		(void) hash_search(repair->settled_holds, id, HASH_REMOVE, NULL);
+	if (hash_get_num_entries(repair->settled_holds) > 0)
+		cdc_discard_holds(repair->run, repair->settled_holds);
+}
+
+static void
+restamp_if_followed(CdcFinding *finding, void *arg)
+{
+	Repair *repair = arg;
+	CdcBytes encoded = finding->stamp;
+	CdcBytes stored;
+	CdcStamp done;
+	CdcStamp next;
+
+	cdc_map_flush_if_full(repair->state, finding->key);
+	stored = cdc_map_seek(repair->state, finding->key)->value;
+	if (stored.len == 0)
+		return;
+	cdc_get_stamp(&encoded, &done);
+	done = cdc_place_repair(done);
+	encoded = finding->stamp = cdc_stamp_after_state(repair->run, stored);
+	cdc_get_stamp(&encoded, &next);
+	if (cdc_stamp_below(&done, &next))
+		cdc_finding_spool(finding, repair->watched);
+}
+
+/*
+ * A repair can release an event that waited for the row, whose values then win.
+ * The source had seen that event too, so its row is put after it once more.
+ */
+static void
+repair_again(Repair *repair)
+{
+	while (cdc_spool_count(repair->watched) > 0)
+	{
+		CdcSpool *done = repair->watched;
+
+		repair->watched = cdc_spool_create();
+		repair->state = cdc_map_open(CDC_STATE, repair->run->reg->id, NULL);
+		cdc_findings_visit(done, restamp_if_followed, repair);
+		cdc_map_close(repair->state);
+		cdc_spool_free(done);
+		if (cdc_spool_count(repair->watched) > 0)
+			cdc_submit_repairs(repair->run, repair->pairing, repair->watched);
+	}
+	cdc_spool_free(repair->watched);
+}
+
+static void
+report_finding(CdcFinding *finding, void *arg)
+{
+	Repair *repair = arg;
+
+	finding->repaired =
+		finding->stamp.len > 0 && !(marks_of_key(repair, finding->key, NULL) & HOLD_REPAIR);
+	repair->sink(finding, repair->arg);
+}
+
+static void
+report(Repair *repair)
+{
+	int64 held = 0;
+
+	cdc_report(repair->run->session, CDC_NO_LIMIT, &held);
+	repair->holds = cdc_held_keys(repair->pairing, mark_hold, repair);
+	visit_pinned(repair->planned, report_finding, repair);
+	cdc_cursor_free(repair->holds);
+	cdc_spool_free(repair->planned);
+}
+
+/* Our lock on the table keeps its columns as they were, but not its options. */
+static void
+check_same_options(const Repair *repair)
+{
+	const CdcTarget *then = repair->pairing->target;
+	const CdcTarget *now = repair->run->target;
+	bool same = then->nkeys == now->nkeys && now->reg->sum_columns == NIL &&
+				cdc_bytes_equal(cdc_string_bytes(then->reg->soft_delete),
+								cdc_string_bytes(now->reg->soft_delete));
+
+	for (int i = 0; same && i < now->nkeys; i++)
+		same = then->columns[then->keys[i]].attnum == now->columns[now->keys[i]].attnum;
+	if (!same)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("the options of table \"%s\" changed while it was compared", cdc_target_name(now)),
+				 errhint("Try again.")));
+}
+
+static void
+repair_findings(Repair *repair, CdcSpool *findings, Snapshot before, CdcBudget *budget)
+{
+	Oid target = repair->pairing->target->reg->relid;
+
+	repair->run = cdc_session_begin(target, true);
+	cdc_run_open(repair->run);
+	check_same_options(repair);
+
+	cdc_progress_phase(CDC_PHASE_CONFIRMING, CDC_UNKNOWN_TOTAL);
+	plan(repair, findings, before);
+	cdc_budget_check(budget, target, repair->count);
+	budget->spent += repair->count;
+
+	cdc_progress_phase(CDC_PHASE_REPAIRING, repair->count);
+	settle_holds(repair);
+	if (repair->count > 0)
+		cdc_submit_repairs(repair->run, repair->pairing, repair->planned);
+	repair_again(repair);
+	report(repair);
+	cdc_session_end(repair->run->session);
+}
+
+/* The sink runs with formats pinned. */
+void
+cdc_repair(CdcComparison *comparison, CdcBudget *budget, CdcFindingSink sink, void *arg)
+{
+	Repair repair = {comparison->pairing, .sink = sink, .arg = arg};
+	Snapshot before = cdc_snapshot_before(&comparison->remotes);
+	CdcSpool *findings = cdc_spool_create();
+
+	cdc_compare(comparison, cdc_finding_spool, findings);
+	if (cdc_spool_count(findings) > 0)
+		repair_findings(&repair, findings, before, budget);
+	cdc_spool_free(findings);
+	UnregisterSnapshot(before);
+}

@@ -1,0 +1,223 @@
+/*
+ * report.c
+ *	  Rows as JSON objects, fast enough for a table in which everything differs.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+
+#include "catalog/access.h"
+#include "reconcile/equal.h"
+#include "reconcile/report.h"
+
+const char *const cdc_difference_names[] = {"missing", "extra", "different"};
+
+/* An object whose fields already stand in the order that jsonb keeps. */
+typedef struct Template
+{
+	JsonbValue object;
+	JsonbValue **slots; /* by place in the row */
+} Template;
+
+struct CdcReporter
+{
+	const CdcPairing *pairing;
+	bool may_see_events;
+	Template key;
+	Template row;
+	Datum *names;
+	FmgrInfo **to_jsonb[2]; /* by side and place, for arrays and composites */
+};
+
+static int
+compare_fields(const void *a, const void *b)
+{
+	const JsonbValue *first = &((const JsonbPair *) a)->key;
+	const JsonbValue *second = &((const JsonbPair *) b)->key;
+
+	if (first->val.string.len != second->val.string.len)
+		return first->val.string.len - second->val.string.len;
+	return memcmp(first->val.string.val, second->val.string.val, first->val.string.len);
+}
+
+static Template
+make_template(const CdcPairing *pairing, int count)
+{
+	Template template = {{.type = jbvObject}, palloc(sizeof(JsonbValue *) * count)};
+	JsonbPair *pairs = palloc0(sizeof(JsonbPair) * count);
+
+	for (int i = 0; i < count; i++)
+	{
+		pairs[i].key = cdc_json_string(cdc_string_bytes(cdc_paired_column(pairing, i)->name));
+		pairs[i].order = i;
+	}
+	qsort(pairs, count, sizeof(JsonbPair), compare_fields);
+	for (int i = 0; i < count; i++)
+		template.slots[pairs[i].order] = &pairs[i].value;
+	template.object.val.object.nPairs = count;
+	template.object.val.object.pairs = pairs;
+	return template;
+}
+
+static FmgrInfo *
+find_to_jsonb(Oid type)
+{
+	FmgrInfo *function;
+
+	if (!type_is_array(type) && !type_is_rowtype(type))
+		return NULL;
+	function = palloc(sizeof(FmgrInfo));
+	fmgr_info(F_TO_JSONB, function);
+	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID,
+											 list_make1(makeNullConst(type, -1, InvalidOid)),
+											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+					   function);
+	return function;
+}
+
+CdcReporter *
+cdc_reporter_create(const CdcPairing *pairing)
+{
+	CdcReporter *reporter = palloc(sizeof(CdcReporter));
+	int count = pairing->ncolumns;
+
+	*reporter =
+		(CdcReporter){pairing,
+					  cdc_has_right(pairing->target->reg->relid, CDC_READ),
+					  make_template(pairing, pairing->nkeys),
+					  make_template(pairing, count),
+					  palloc(sizeof(Datum) * count),
+					  {palloc(sizeof(FmgrInfo *) * count), palloc(sizeof(FmgrInfo *) * count)}};
+	for (int i = 0; i < count; i++)
+	{
+		reporter->names[i] = CStringGetTextDatum(cdc_paired_column(pairing, i)->name);
+		for (CdcWhich which = CDC_SOURCE; which <= CDC_TARGET; which++)
+			reporter->to_jsonb[which][i] = find_to_jsonb(pairing->sides[which].types[i].base);
+	}
+	return reporter;
+}
+
+/* A field of a template cannot be a packed document. */
+static JsonbValue
+unpack(JsonbValue json)
+{
+	JsonbParseState *state = NULL;
+
+	if (json.type != jbvBinary)
+		return json;
+	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
+	pushJsonbValue(&state, WJB_ELEM, &json);
+	return pushJsonbValue(&state, WJB_END_ARRAY, NULL)->val.array.elems[0];
+}
+
+static JsonbValue
+value_json(const CdcReporter *reporter, CdcWhich which, int place, CdcBytes value)
+{
+	CdcType *type = &reporter->pairing->sides[which].types[place];
+	FmgrInfo *to_jsonb = reporter->to_jsonb[which][place];
+	JsonbValue json = {.type = jbvNumeric};
+	Jsonb *document = NULL;
+	bool isnull;
+
+	if (cdc_value_tag(value) == CDC_TAG_NUMERIC)
+	{
+		json.val.numeric = DatumGetNumeric(cdc_value_native(value));
+		if (!numeric_is_nan(json.val.numeric) && !numeric_is_inf(json.val.numeric))
+			return json;
+	}
+	else if (cdc_value_tag(value) == CDC_TAG_TEXT && type->base == JSONOID)
+		document = cdc_try_json(cdc_value_payload(value));
+	else if (cdc_value_tag(value) == CDC_TAG_TEXT && to_jsonb != NULL)
+		document = DatumGetJsonbP(FunctionCall1(to_jsonb, cdc_value_datum(type, value, &isnull)));
+	else if (cdc_value_tag(value) == CDC_TAG_TEXT)
+		return cdc_json_string(cdc_value_payload(value));
+
+	if (document == NULL)
+		json = cdc_value_json(value, false);
+	else if (!JsonbExtractScalar(&document->root, &json))
+		JsonbToJsonbValue(document, &json);
+	return unpack(json);
+}
+
+/* As cdc.events shows it. */
+static Jsonb *
+fill_key(Template *key, CdcBytes row)
+{
+	for (int i = 0; i < key->object.val.object.nPairs; i++)
+		*key->slots[i] = cdc_value_json(cdc_get_bytes(&row), false);
+	return JsonbValueToJsonb(&key->object);
+}
+
+Jsonb *
+cdc_key_json(const CdcPairing *pairing, CdcBytes row)
+{
+	Template key = make_template(pairing, pairing->nkeys);
+
+	return fill_key(&key, row);
+}
+
+static Datum
+row_json(CdcReporter *reporter, CdcWhich which, CdcBytes row)
+{
+	if (row.len == 0)
+		return (Datum) 0;
+	for (int i = 0; i < reporter->pairing->ncolumns; i++)
+		*reporter->row.slots[i] = value_json(reporter, which, i, cdc_get_bytes(&row));
+	return JsonbPGetDatum(JsonbValueToJsonb(&reporter->row.object));
+}
+
+/* Turns the source's row, which the template holds, into the target's.  Returns what changed. */
+static Datum
+change_row(CdcReporter *reporter, CdcBytes source, CdcBytes target)
+{
+	const CdcPairing *pairing = reporter->pairing;
+	Datum *changed = palloc(sizeof(Datum) * pairing->ncolumns);
+	int count = 0;
+
+	for (int i = 0; i < pairing->ncolumns; i++)
+	{
+		CdcBytes theirs = cdc_get_bytes(&source);
+		CdcBytes ours = cdc_get_bytes(&target);
+
+		if (!cdc_same_value(pairing, i, theirs, ours))
+			changed[count++] = reporter->names[i];
+		if (!cdc_bytes_equal(theirs, ours) ||
+			pairing->sides[CDC_SOURCE].types[i].base != pairing->sides[CDC_TARGET].types[i].base)
+			*reporter->row.slots[i] = value_json(reporter, CDC_TARGET, i, ours);
+	}
+	return PointerGetDatum(construct_array(changed, count, TEXTOID, -1, false, TYPALIGN_INT));
+}
+
+void
+cdc_report_finding(CdcReporter *reporter, const CdcFinding *finding, Datum *values, bool *nulls)
+{
+	CdcDifference kind = cdc_finding_kind(finding);
+
+	values[CDC_FINDING_KEY] =
+		JsonbPGetDatum(fill_key(&reporter->key, cdc_finding_any_row(finding)));
+	values[CDC_FINDING_KIND] = CStringGetTextDatum(cdc_difference_names[kind]);
+	values[CDC_FINDING_SOURCE_ROW] = row_json(reporter, CDC_SOURCE, finding->rows[CDC_SOURCE]);
+	if (kind == CDC_DIFFERENT)
+	{
+		values[CDC_FINDING_CHANGED_COLUMNS] =
+			change_row(reporter, finding->rows[CDC_SOURCE], finding->rows[CDC_TARGET]);
+		values[CDC_FINDING_TARGET_ROW] = JsonbPGetDatum(JsonbValueToJsonb(&reporter->row.object));
+	}
+	else
+	{
+		values[CDC_FINDING_CHANGED_COLUMNS] = (Datum) 0;
+		values[CDC_FINDING_TARGET_ROW] = row_json(reporter, CDC_TARGET, finding->rows[CDC_TARGET]);
+	}
+	for (int i = 0; i < CDC_FINDING_PENDING; i++)
+		nulls[i] = values[i] == (Datum) 0;
+	values[CDC_FINDING_PENDING] = BoolGetDatum(finding->pending);
+	nulls[CDC_FINDING_PENDING] = !reporter->may_see_events;
+	values[CDC_FINDING_REPAIRED] = BoolGetDatum(finding->repaired);
+	nulls[CDC_FINDING_REPAIRED] = false;
+}
