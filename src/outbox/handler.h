@@ -1,0 +1,83 @@
+/*
+ * handler.h
+ *	  Handlers, and who may use them.
+ *
+ * Like catalog rows, they are read as last committed at any isolation level.
+ */
+#ifndef CDC_OUTBOX_HANDLER_H
+#define CDC_OUTBOX_HANDLER_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
+#include "utils/array.h"
+#include "utils/jsonb.h"
+
+#include "worker/task.h"
+
+typedef enum CdcKind
+{
+	CDC_KIND_SQL,
+	CDC_KIND_EXTERNAL,
+	CDC_KIND_HTTP,
+	CDC_KIND_KAFKA
+} CdcKind;
+
+#define CDC_KINDS (CDC_KIND_KAFKA + 1)
+
+/* As stored.  The owner has the other two as well. */
+typedef enum CdcPrivilege
+{
+	CDC_MAY_OWN = 'o',
+	CDC_MAY_SEND = 's',
+	CDC_MAY_CLAIM = 'c'
+} CdcPrivilege;
+
+/* Where and how to deliver. */
+typedef struct CdcSettings
+{
+	char *destination;
+	Jsonb *options;
+} CdcSettings;
+
+typedef struct CdcHandler
+{
+	int32 id;
+	char *name;
+	CdcKind kind;
+	int max_attempts;
+	Interval lease;
+	Interval backoff;
+	TimestampTz set_at;
+	bool has_secrets;
+	CdcSettings shown; /* without secrets */
+	ArrayType *topics;
+	char *on_result;
+	char *search_path;
+} CdcHandler;
+
+extern const char *const cdc_kind_names[CDC_KINDS];
+
+extern void cdc_handler_lock(const char *name, LOCKMODE mode);
+extern CdcHandler *cdc_handler_find(const char *name);
+extern CdcHandler *cdc_handler_get(const char *name);
+extern CdcHandler *cdc_handler_by_id(int32 id);
+extern List *cdc_handlers(void);
+extern bool cdc_handler_subscribes(const CdcHandler *handler, const char *topic);
+extern bool cdc_handler_settings(const CdcHandler *handler, CdcSettings *settings);
+extern void cdc_handler_save(CdcHandler *handler, const CdcSettings *secret);
+extern void cdc_handler_remove(const CdcHandler *handler);
+
+extern CdcPrivilege cdc_privilege_named(const char *name);
+extern Oid cdc_handler_owner(const CdcHandler *handler);
+extern bool cdc_handler_allows(int32 id, CdcPrivilege privilege);
+extern void cdc_handler_check(const CdcHandler *handler, CdcPrivilege privilege);
+extern void cdc_handler_set_right(int32 id, CdcPrivilege privilege, Oid role, bool granted);
+
+static inline bool
+cdc_kind_is_network(CdcKind kind)
+{
+	return kind == CDC_KIND_HTTP || kind == CDC_KIND_KAFKA;
+}
+
+#endif

@@ -1,0 +1,410 @@
+/*
+ * http.c
+ *	  POSTs, through libcurl's multi interface.
+ *
+ * Errors are told by libcurl's fixed texts.  Its detailed ones can quote a URL or
+ * a proxy, with their passwords.
+ */
+#include "postgres.h"
+
+#include "outbox/transport.h"
+
+#ifndef CDC_WITH_CURL
+
+const CdcTransport *const cdc_http_transport = NULL;
+
+#else
+
+#include <curl/curl.h>
+
+#include "libpq/pqsignal.h"
+#include "storage/latch.h"
+#include "utils/timestamp.h"
+
+#include "outbox/options.h"
+#include "outbox/wire.h"
+
+#define DEFAULT_MAX_RESPONSE (1024 * 1024)
+#define IDLE_CONNECTIONS 64L
+
+#define SET(easy, option, value) must(curl_easy_setopt(easy, option, value))
+
+typedef struct Request
+{
+	CURL *easy;
+	struct curl_slist *headers;
+	char *response; /* from malloc */
+	size_t room;
+	size_t max_response;
+	char error[256];
+} Request;
+
+static CURLM *multi = NULL;
+static TimestampTz timer = DT_NOEND;
+
+static void
+must(CURLcode code)
+{
+	if (code != CURLE_OK)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYSTEM_ERROR),
+				 errmsg("could not set up an HTTP request: %s", curl_easy_strerror(code))));
+}
+
+static void *
+allocated(void *pointer)
+{
+	must(pointer ? CURLE_OK : CURLE_OUT_OF_MEMORY);
+	return pointer;
+}
+
+static void
+check_header(const CdcProperty *header)
+{
+	const char *name = header->name;
+	const char *problem = NULL;
+
+	for (const unsigned char *c = (unsigned char *) name; *c; c++)
+	{
+		/* The name is not quoted: it may be a whole line, with its secret. */
+		if (*c <= ' ' || *c >= 0x7f || strchr("\"(),/:;<=>?@[\\]{}", *c) != NULL)
+			name = "";
+	}
+	if (name[0] == '\0')
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid name of HTTP header"),
+				 errhint("Write headers as {\"Name\": \"value\"}, with no colon or space in the name.")));
+
+	if (pg_strncasecmp(name, "Cdc-", 4) == 0 || pg_strcasecmp(name, "Idempotency-Key") == 0 ||
+		pg_strcasecmp(name, "Content-Length") == 0 || pg_strcasecmp(name, "Transfer-Encoding") == 0)
+		problem = "It is set for each command.";
+	for (const unsigned char *c = (unsigned char *) header->value; *c; c++)
+	{
+		if ((*c < ' ' && *c != '\t') || *c >= 0x7f)
+			problem = "Its value must be printable ASCII on one line.";
+	}
+	if (problem != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot set HTTP header \"%s\"", name),
+				 errdetail_internal("%s", problem)));
+}
+
+/* A copy in our memory, or NULL if the URL lacks the part. */
+static char *
+url_part(CURLU *url, CURLUPart part)
+{
+	char *text = NULL;
+	char *copy;
+
+	if (curl_url_get(url, part, &text, 0) != CURLUE_OK)
+		return NULL;
+	copy = pstrdup(text);
+	curl_free(text);
+	return copy;
+}
+
+/* A user, password or query may be a secret; a path is if the option says so. */
+static char *
+http_check(const CdcSettings *settings)
+{
+	const char *given = settings->destination;
+	bool secret_path = cdc_option_flag(settings->options, "secret_path", false);
+	CURLU *url = allocated(curl_url());
+	char *shown = NULL;
+	ListCell *cell;
+
+	if ((pg_strncasecmp(given, "http://", 7) == 0 || pg_strncasecmp(given, "https://", 8) == 0) &&
+		curl_url_set(url, CURLUPART_URL, given, 0) == CURLUE_OK)
+	{
+		bool has_user = url_part(url, CURLUPART_USER) || url_part(url, CURLUPART_PASSWORD);
+		bool has_query = url_part(url, CURLUPART_QUERY) != NULL;
+		char *port = url_part(url, CURLUPART_PORT);
+
+		shown = !has_user && !has_query && !secret_path ?
+					pstrdup(given) :
+					psprintf("%s://%s%s%s%s%s%s", url_part(url, CURLUPART_SCHEME),
+							 has_user ? CDC_HIDDEN "@" : "", url_part(url, CURLUPART_HOST),
+							 port ? ":" : "", port ? port : "",
+							 secret_path ? "/" CDC_HIDDEN : url_part(url, CURLUPART_PATH),
+							 has_query ? "?" CDC_HIDDEN : "");
+	}
+	curl_url_cleanup(url);
+	if (shown == NULL || strstr(given, CDC_HIDDEN) != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid URL"),
+				 errhint("It must begin with http:// or https://, have its special characters "
+						 "percent-encoded, and include its secrets.")));
+
+	foreach(cell, cdc_option_properties(settings->options, "headers"))
+		check_header(lfirst(cell));
+	(void) cdc_option_text(settings->options, "proxy");
+	return shown;
+}
+
+/* Past the cap the transfer is ended, by taking less than was offered. */
+static size_t
+receive(char *data, size_t size, size_t count, void *arg)
+{
+	CdcFlight *flight = arg;
+	Request *request = flight->state;
+	size_t have = flight->response.len;
+	size_t take = Min(size * count, request->max_response - have);
+
+	if (have + take > request->room)
+	{
+		size_t room = Min(2 * (have + take), request->max_response);
+		char *larger = realloc(request->response, room);
+
+		if (larger == NULL)
+			return 0;
+		request->response = larger;
+		request->room = room;
+	}
+	if (take > 0)
+		memcpy(request->response + have, data, take);
+	flight->response = cdc_bytes(request->response, (int) (have + take));
+	flight->response_cut = take < size * count;
+	return take;
+}
+
+static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *arg, void *socket_arg);
+
+static int
+set_timer(CURLM *handle, long ms, void *arg)
+{
+	timer = ms < 0 ? DT_NOEND : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ms);
+	return 0;
+}
+
+static void
+open_multi(void)
+{
+	static bool initialized = false;
+
+	if (!initialized)
+		must(curl_global_init(CURL_GLOBAL_DEFAULT));
+	initialized = true;
+	multi = allocated(curl_multi_init());
+	(void) curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+	(void) curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timer);
+	(void) curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, IDLE_CONNECTIONS);
+}
+
+/* To libcurl, "Name;" is a header with no value, and "Name:" none at all. */
+static void
+add_header(Request *request, const char *name, const char *value)
+{
+	char *line = value == NULL	  ? psprintf("%s:", name) :
+				 value[0] == '\0' ? psprintf("%s;", name) :
+									psprintf("%s: %s", name, value);
+
+	request->headers = allocated(curl_slist_append(request->headers, line));
+}
+
+static void
+add_headers(Request *request, const CdcCommand *command, Jsonb *options)
+{
+	bool has_type = false;
+	ListCell *cell;
+
+	foreach(cell, cdc_option_properties(options, "headers"))
+	{
+		CdcProperty *header = lfirst(cell);
+
+		/* A file may have changed since the handler was set. */
+		check_header(header);
+		add_header(request, header->name, header->value);
+		has_type |= pg_strcasecmp(header->name, "Content-Type") == 0;
+	}
+	if (!has_type)
+		add_header(request, "Content-Type", "application/json");
+	add_header(request, "Expect", NULL);
+	add_header(request, "Idempotency-Key", cdc_wire_uuid(&command->idempotency_id));
+	add_header(request, "Cdc-Attempt", psprintf("%d", command->attempts));
+	if (command->key != 0)
+		add_header(request, "Cdc-Key", cdc_wire_key_header(command->key));
+	if (command->context != 0)
+		add_header(request, "Cdc-Context", cdc_wire_context_header(command->context));
+}
+
+static void
+http_prepare(CdcFlight *flight, const CdcCommand *command, const CdcHandler *handler,
+			 const CdcSettings *settings)
+{
+	char *proxy = cdc_option_text(settings->options, "proxy");
+	char *ca_file = cdc_option_text(settings->options, "ca_file");
+	Request *request = flight->state = palloc0(sizeof(Request));
+	CURL *easy;
+
+	if (multi == NULL)
+		open_multi();
+	easy = request->easy = allocated(curl_easy_init());
+	request->max_response =
+		cdc_option_number(settings->options, "max_response", DEFAULT_MAX_RESPONSE);
+	add_headers(request, command, settings->options);
+
+	/* An error page may repeat the request's credentials. */
+	flight->quote_response = cdc_option_flag(
+		settings->options, "error_body",
+		!handler->has_secrets && cdc_option_properties(settings->options, "headers") == NIL &&
+			proxy == NULL);
+
+	/* By default libcurl verifies the peer and its name, and follows no redirect. */
+	SET(easy, CURLOPT_URL, settings->destination);
+	SET(easy, CURLOPT_PROXY, proxy ? proxy : "");
+	SET(easy, CURLOPT_NOPROXY, "");
+	if (ca_file != NULL)
+		SET(easy, CURLOPT_CAINFO, ca_file);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	SET(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+
+	/* Otherwise giving up on a request waits for its name to be resolved. */
+	SET(easy, CURLOPT_QUICK_EXIT, 1L);
+#else
+	SET(easy, CURLOPT_PROTOCOLS, (long) (CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
+	SET(easy, CURLOPT_NOSIGNAL, 1L);
+	SET(easy, CURLOPT_TIMEOUT_MS, (long) cdc_option_timeout_ms(handler));
+	SET(easy, CURLOPT_USERAGENT, "cdc_apply");
+	SET(easy, CURLOPT_HTTPHEADER, request->headers);
+	SET(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) flight->size);
+	SET(easy, CURLOPT_POSTFIELDS, flight->body);
+	SET(easy, CURLOPT_WRITEFUNCTION, receive);
+	SET(easy, CURLOPT_WRITEDATA, flight);
+	SET(easy, CURLOPT_PRIVATE, flight);
+}
+
+static void
+http_launch(CdcFlight *flight)
+{
+	CURLMcode code = curl_multi_add_handle(multi, ((Request *) flight->state)->easy);
+
+	if (code != CURLM_OK)
+	{
+		flight->outcome.error = curl_multi_strerror(code);
+		flight->landed = true;
+	}
+}
+
+static void
+land(CdcFlight *flight, CURLcode code)
+{
+	Request *request = flight->state;
+	curl_off_t retry_after = 0;
+	long os_error = 0;
+	long status = 0;
+
+	(void) curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
+	(void) curl_easy_getinfo(request->easy, CURLINFO_RETRY_AFTER, &retry_after);
+	(void) curl_easy_getinfo(request->easy, CURLINFO_OS_ERRNO, &os_error);
+	flight->landed = true;
+	if (code != CURLE_OK && !flight->response_cut)
+	{
+		snprintf(request->error, sizeof(request->error), "%s%s%s", curl_easy_strerror(code),
+				 os_error ? ": " : "", os_error ? strerror((int) os_error) : "");
+		flight->outcome.error = request->error;
+		flight->quote_response = false;
+	}
+	else if (status < 200 || status > 299)
+	{
+		snprintf(request->error, sizeof(request->error), "HTTP status %ld%s", status,
+				 status / 100 == 3 ? " (redirects are not followed)" : "");
+		flight->outcome = (CdcOutcome){
+			.error = request->error,
+			.permanent = status != 408 && status != 429 && status < 500,
+			.retry_after = Max(0, Min(retry_after, CDC_MAX_DELAY / USECS_PER_SEC)) * USECS_PER_SEC};
+	}
+}
+
+static void
+act(curl_socket_t socket, int events)
+{
+	sigset_t signals;
+	CURLMsg *message;
+	int count;
+
+	/* A resolver thread inherits the mask, and must never run our signal handlers. */
+	sigprocmask(SIG_SETMASK, &BlockSig, &signals);
+	(void) curl_multi_socket_action(multi, socket, events, &count);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
+
+	while ((message = curl_multi_info_read(multi, &count)) != NULL)
+	{
+		char *flight = NULL;
+
+		(void) curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &flight);
+		if (message->msg == CURLMSG_DONE)
+			land((CdcFlight *) flight, message->data.result);
+	}
+}
+
+static void
+socket_ready(pgsocket socket, int events)
+{
+	act(socket, (events & WL_SOCKET_READABLE ? CURL_CSELECT_IN : 0) |
+					(events & WL_SOCKET_WRITEABLE ? CURL_CSELECT_OUT : 0));
+}
+
+static int
+watch_socket(CURL *easy, curl_socket_t socket, int what, void *arg, void *socket_arg)
+{
+	int events = (what == CURL_POLL_IN || what == CURL_POLL_INOUT ? WL_SOCKET_READABLE : 0) |
+				 (what == CURL_POLL_OUT || what == CURL_POLL_INOUT ? WL_SOCKET_WRITEABLE : 0);
+
+	/* A request whose socket cannot be watched times out. */
+	(void) cdc_watch_socket(socket, events, socket_ready);
+	return 0;
+}
+
+static TimestampTz
+http_tend(void)
+{
+	if (multi != NULL && timer <= GetCurrentTimestamp())
+	{
+		long ms = -1;
+
+		/* libcurl's clock is not ours, and it may find that the time has not come. */
+		act(CURL_SOCKET_TIMEOUT, 0);
+		(void) curl_multi_timeout(multi, &ms);
+		(void) set_timer(multi, ms, NULL);
+	}
+	return timer;
+}
+
+static void
+http_release(CdcFlight *flight)
+{
+	Request *request = flight->state;
+
+	if (request->easy != NULL)
+	{
+		(void) curl_multi_remove_handle(multi, request->easy);
+		curl_easy_cleanup(request->easy);
+	}
+	curl_slist_free_all(request->headers);
+	free(request->response);
+}
+
+static void
+http_close(void)
+{
+	if (multi != NULL)
+		(void) curl_multi_cleanup(multi);
+	multi = NULL;
+	timer = DT_NOEND;
+}
+
+static const CdcTransport transport = {.default_in_flight = 32,
+									   .check = http_check,
+									   .prepare = http_prepare,
+									   .launch = http_launch,
+									   .tend = http_tend,
+									   .release = http_release,
+									   .close = http_close};
+
+const CdcTransport *const cdc_http_transport = &transport;
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * queue.h
+ *	  The table of unfinished commands.
+ *
+ *	   send -> blocked -> ready <-> leased -> (deleted)
+ *	                        ^---- dead <-'
+ *
+ * Only ready and leased commands, and handovers (order.h), have a due time and
+ * so stand in the index that claims read.  Blocked and dead ones cost a claim
+ * nothing.
+ *
+ * Lock order: handler, row, dedupe latch, key latch, clock latch.  A latch is a
+ * heavyweight lock held for a few index operations, never while waiting for a
+ * transaction; a transaction may thus touch any number of keys.
+ */
+#ifndef CDC_OUTBOX_QUEUE_H
+#define CDC_OUTBOX_QUEUE_H
+
+#include "access/genam.h"
+#include "datatype/timestamp.h"
+#include "executor/tuptable.h"
+#include "storage/lock.h"
+#include "utils/snapshot.h"
+#include "utils/uuid.h"
+
+#include "common/bytes.h"
+
+#define CDC_MAX_KEY_BYTES 1000
+#define CDC_MAX_CONTEXT_BYTES (64 * 1024)
+#define CDC_MAX_PAYLOAD_BYTES (16 * 1024 * 1024)
+#define CDC_MAX_ERROR_BYTES 4000
+
+/* cdc.commands says the same. */
+#define CDC_LEASE_EXPIRED "the lease expired"
+
+/* As stored. */
+typedef enum CdcCommandState
+{
+	CDC_COMMAND_BLOCKED = 'b',
+	CDC_COMMAND_READY = 'r',
+	CDC_COMMAND_LEASED = 'l',
+	CDC_COMMAND_DEAD = 'd',
+	CDC_COMMAND_HANDOVER = 'h'
+} CdcCommandState;
+
+/* A Datum here is zero for null, and may be toasted. */
+typedef struct CdcCommand
+{
+	ItemPointerData tid;
+	bool own; /* this transaction wrote the row */
+	int64 id;
+	int32 handler;
+	CdcCommandState state;
+	int attempts;
+	TimestampTz created_at;
+	TimestampTz run_at;
+	TimestampTz due; /* ready: when it may start; leased: when the lease ends */
+	int64 handover_after;
+	pg_uuid_t idempotency_id;
+	pg_uuid_t token;
+	Datum key;
+	Datum last_error;
+	Datum context;
+	Datum payload;
+} CdcCommand;
+
+typedef enum CdcQueueIndex
+{
+	CDC_BY_ID,
+	CDC_BY_DUE,
+	CDC_BY_KEY,
+	CDC_QUEUE_INDEXES
+} CdcQueueIndex;
+
+typedef struct CdcQueue
+{
+	Relation table;
+	Relation indexes[CDC_QUEUE_INDEXES];
+	TupleTableSlot *slot;
+} CdcQueue;
+
+/* How a version of a row stands now, whatever our snapshot. */
+typedef enum CdcStanding
+{
+	CDC_ROW_GONE,
+	CDC_ROW_GONE_BY_US, /* so a rollback may bring it back */
+	CDC_ROW_IN_FLUX,	/* another open transaction made it, or is removing it */
+	CDC_ROW_TOO_NEW,	/* committed after our snapshot was taken */
+	CDC_ROW_SETTLED
+} CdcStanding;
+
+/* A walk along an index that meets every version not yet fit for vacuum. */
+typedef struct CdcWalk
+{
+	CdcQueue *queue;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	SnapshotData snapshot;
+
+	/* The current version; its Datums last until the next step. */
+	CdcCommand row;
+	CdcStanding standing;
+	TransactionId sender; /* the open transaction that is sending it, if any */
+} CdcWalk;
+
+typedef enum CdcLatchKind
+{
+	CDC_LATCH_DEDUPE = 1,
+	CDC_LATCH_KEY,
+	CDC_LATCH_CLOCK
+} CdcLatchKind;
+
+extern void cdc_queue_open(CdcQueue *queue);
+extern void cdc_queue_close(CdcQueue *queue);
+extern bool cdc_queue_find(CdcQueue *queue, int64 id, CdcCommand *row);
+extern bool cdc_queue_lock(CdcQueue *queue, CdcCommand *row, bool wait);
+extern void cdc_queue_insert(CdcQueue *queue, CdcCommand *row);
+extern void cdc_queue_update(CdcQueue *queue, CdcCommand *row);
+extern void cdc_queue_delete(CdcQueue *queue, CdcCommand *row);
+extern bool cdc_queue_fence(CdcQueue *queue, int32 handler, TimestampTz *now);
+extern bool cdc_queue_vacate(CdcQueue *queue, int32 handler);
+
+extern LOCKTAG cdc_latch(CdcQueue *queue, CdcLatchKind kind, int32 handler, Datum value);
+extern void cdc_unlatch(const LOCKTAG *latch);
+
+extern void cdc_walk_due(CdcWalk *walk, CdcQueue *queue, int32 handler, TimestampTz from,
+						 TimestampTz to);
+extern void cdc_walk_key(CdcWalk *walk, CdcQueue *queue, int32 handler, Datum key, int64 after);
+extern bool cdc_walk_next(CdcWalk *walk, ScanDirection direction);
+extern bool cdc_walk_was_committed(const CdcWalk *walk);
+extern void cdc_walk_end(CdcWalk *walk);
+
+extern pg_uuid_t cdc_random_uuid(void);
+
+static inline bool
+cdc_walk_is_gone(const CdcWalk *walk)
+{
+	return walk->standing == CDC_ROW_GONE || walk->standing == CDC_ROW_GONE_BY_US;
+}
+
+#endif
