@@ -8,12 +8,15 @@
 #   make bench          speed beside hand-written SQL; options in test/bench/run
 #   make bench-NAME     one benchmark, test/bench/NAME.sh, such as bench-memory
 #   make format, lint   C, Perl and shell; all, or FILES='src/engine test/t'
+#   make dist           cdc_apply-VERSION.zip, for PGXN
+#   make deb            a Debian package
+#   make freeze         record this version, for the tests of later upgrades
 #
 # All of them take PG_CONFIG=/path/to/pg_config.  WITH_CURL=no and WITH_KAFKA=no
 # build without the outbox's optional libraries.
 
 BENCHMARKS := $(filter-out lib,$(basename $(notdir $(wildcard test/bench/*.sh))))
-STANDALONE = demo test torture psql bench $(BENCHMARKS:%=bench-%) format lint
+STANDALONE = demo test torture psql bench $(BENCHMARKS:%=bench-%) format lint dist deb freeze
 
 # Leave PGXS out when no goal needs it: there may be no pg_config yet.
 ifneq (,$(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)))
@@ -25,6 +28,7 @@ PGFILEDESC = "cdc_apply - apply change events in any order, exactly once"
 MODULE_big = $(EXTENSION)
 OBJS := $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+DATA := $(wildcard src/sql/upgrades/*.sql)
 PG_CPPFLAGS = -Isrc
 
 TEST_OUTPUT = test/output/installcheck
@@ -97,3 +101,9 @@ $(BENCHMARKS:%=bench-%): bench-%:
 
 format lint:
 	@test/scripts/$@ $(FILES)
+
+dist deb:
+	@test/scripts/$@
+
+freeze:
+	@test/scripts/with-server test/scripts/freeze

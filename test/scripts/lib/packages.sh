@@ -140,6 +140,11 @@ want_wal2json() {
 		(install_packages "postgresql-$PG_MAJOR-wal2json") || say "Going on without it."
 }
 
+# Without them, the test of the packages skips itself.
+want_packaging_tools() {
+	(need_commands git unzip dpkg-shlibdeps:dpkg-dev) || say "Going on without them."
+}
+
 # Sets TAP_MODULES to the directory that holds PostgreSQL::Test.  Builds without
 # TAP support lack it, and borrow Debian's, which drives newer servers too.
 need_tap_modules() {

@@ -1,0 +1,171 @@
+# Upgrading from each release equals installing, and keeps the stored state.
+use strict;
+use warnings FATAL => 'all';
+
+use Cdc::Installation qw(extension_version);
+use Cdc::Shell qw(run_in write_file);
+use File::Basename qw(basename);
+use File::Copy qw(copy);
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $version = extension_version();
+my $postgres = Cdc::Installation->new;
+my $scripts = $postgres->directory('--sharedir') . '/extension';
+my $source = "$postgres->{work}/source";
+my $databases = 0;
+
+# Only the SQL is installed afresh; the library is the one under test.
+chomp(my $libraries = run_in('.', qw(pg_config --pkglibdir)));
+copy("$libraries/cdc_apply.so", $postgres->directory('--pkglibdir')) or die "cdc_apply.so: $!";
+run_in('.', qw(cp -r .), $source);
+$postgres->make_install($source, 'MODULE_big=');
+
+local $ENV{PATH} = "$postgres->{bindir}:$ENV{PATH}";
+my $node = PostgreSQL::Test::Cluster->new('main');
+$node->init(extra => [qw(--encoding=UTF8 --no-locale)]);
+$node->start;
+
+sub database_with
+{
+	my ($wanted) = @_;
+	my $database = 'db' . ++$databases;
+
+	$node->safe_psql('postgres', "CREATE DATABASE $database");
+	$node->safe_psql($database, "CREATE EXTENSION cdc_apply VERSION '$wanted'");
+	return $database;
+}
+
+# Only for pg_upgrade does pg_dump write out an extension's members.  That shows
+# dropped columns too, which matter: the library reads columns by position.
+sub definitions
+{
+	my ($database) = @_;
+	my $dump = run_in('.', qw(pg_dump --binary-upgrade --schema-only), $node->connstr($database));
+	my $noise =
+	  qr/^(?:--|\\|$|WHERE oid = '\d)|binary_upgrade_(?:set_next|create_empty)|relfrozenxid/;
+
+	return [ grep { !/$noise/ } split(/\n/, $dump),
+		split /\n/, $node->safe_psql($database, <<'SQL') ];
+SELECT 'dumped', relation::regclass::text, condition
+FROM pg_extension, unnest(extconfig, extcondition) AS config (relation, condition)
+ORDER BY 2
+SQL
+}
+
+sub upgraded
+{
+	my ($from, $dump) = @_;
+	my $database = database_with($from);
+
+	run_in('.', qw(psql -Xq -v ON_ERROR_STOP=1 -f), $dump, $node->connstr($database)) if $dump;
+	$node->safe_psql($database, 'ALTER EXTENSION cdc_apply UPDATE');
+	return $database;
+}
+
+# Goes on from test/releases/before.sql.
+sub state_ok
+{
+	my ($database, $label) = @_;
+
+	is($node->safe_psql($database, <<'SQL'), <<'EXPECTED' =~ s/\n\z//r, "$label keeps the state");
+SET client_min_messages = error;
+INSERT INTO cdc.inbox (target, event_id, version, op, data) VALUES
+    ('orders', 'first',    '10', 'insert', '{"id": 1, "status": "new", "amount": 5}'),
+    ('orders', 'late',     '20', 'update', '{"id": 1, "status": "paid", "amount": 6}'),
+    ('orders', 'buried',   '40', 'insert', '{"id": 2, "status": "new", "amount": 7}'),
+    ('totals', 'movement', '10', 'insert', '{"id": 1, "amount": 5}'),
+    ('totals', 'another',  '20', 'insert', '{"id": 1, "amount": 2}');
+SELECT target, applied, stale, duplicates FROM cdc.apply() ORDER BY target::text;
+SELECT * FROM orders ORDER BY id;
+SELECT status, amount, valid_from, valid_to FROM orders_history WHERE id = 1 ORDER BY valid_from;
+SELECT * FROM totals;
+SELECT event_id FROM cdc.held;
+SQL
+orders|2|1|1
+totals|1|0|1
+1|shipped|6
+4|new|9
+new|5|10|20
+paid|6|20|30
+shipped|6|30|
+1|7
+held
+EXPECTED
+	return;
+}
+
+sub release_ok
+{
+	my ($release, $current) = @_;
+	my $from = basename($release);
+	my $label = "upgrading from $from to $current";
+
+	# SQL that has changed since its release needs a new version.
+	if ($from eq $current)
+	{
+		$from .= '-released';
+		write_file("$scripts/cdc_apply--$from--$current.sql", '');
+	}
+	copy("$release/install.sql", "$scripts/cdc_apply--$from.sql") or die "$release: $!";
+	is_deeply(
+		definitions(upgraded($from)),
+		definitions(database_with($current)),
+		"$label equals installing");
+	state_ok(upgraded($from, "$release/dump.sql"), $label);
+	return;
+}
+
+release_ok($_, $version) for grep { -d } glob 'test/releases/*';
+for my $script (glob 'src/sql/upgrades/*')
+{
+	my ($from) = $script =~ m{/cdc_apply--(.+)--.+\.sql\z};
+	ok($from && -d "test/releases/$from", "$script starts from a recorded release");
+}
+
+# A rehearsal of the steps in docs/development.md: release this version, then make the next.
+my $release = "$source/test/releases/$version";
+my $upgrade = "$source/src/sql/upgrades/cdc_apply--$version--next.sql";
+my $addition = <<'SQL';
+CREATE TABLE notes (note text);
+SELECT pg_extension_config_dump('notes', '');
+GRANT SELECT ON notes TO PUBLIC;
+ALTER FUNCTION may_read(regclass) COST 7;
+SQL
+
+run_in($source, qw(rm -rf), $release);
+run_in(
+	$source,
+	'PGDATABASE=' . database_with($version),
+	'PGHOST=' . $node->host,
+	'PGPORT=' . $node->port,
+	'test/scripts/freeze');
+release_ok($release, $version);
+
+write_file("$source/cdc_apply.control",
+	slurp_file('cdc_apply.control') =~ s/'\Q$version\E'/'next'/r);
+write_file("$source/src/sql/99_next.sql", $addition);
+write_file($upgrade, $addition);
+$postgres->make_install($source, 'MODULE_big=');
+release_ok($release, 'next');
+
+my $installed = join "\n", @{ definitions(database_with('next')) };
+for my $statement (qw(SELECT GRANT ALTER))
+{
+	write_file("$scripts/" . basename($upgrade), $addition =~ s/^$statement.*//mr);
+	ok( join("\n", @{ definitions(upgraded($version)) }) ne $installed,
+		"an upgrade script that forgets its $statement is caught");
+}
+
+my $ahead = database_with($version);
+$node->safe_psql($ahead, <<'SQL');
+SELECT format('ALTER TYPE %s RENAME TO layout_next', oid::regtype)
+FROM pg_type WHERE typnamespace = 'cdc'::regnamespace AND typname LIKE 'layout%' \gexec
+SQL
+like(
+	($node->psql($ahead, 'SELECT cdc.apply()'))[2],
+	qr/library does not match.*HINT:  Reconnect/s,
+	'the library refuses the tables of another layout');
+
+done_testing();
