@@ -1,0 +1,3 @@
+select status, sum(amount) as amount
+from {{ ref('orders') }}
+group by status
