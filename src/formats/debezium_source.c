@@ -1,0 +1,204 @@
+/*
+ * debezium_source.c
+ *	  Debezium's "source" block: the table, the connector and the position.
+ *
+ * A snapshot read goes just before the first change that can be streamed after
+ * it.  Too early would do no harm, since the stream repeats what the read saw.
+ */
+#include "postgres.h"
+
+#include "formats/debezium.h"
+
+#define DEBEZIUM_DIALECT(...) \
+	{ \
+		.binary = CDC_BINARY_BASE64, \
+		.kafka_connect = true, \
+		.describe = cdc_connect_describe, \
+		.sql_type = cdc_connect_sql_type, \
+		__VA_ARGS__ \
+	}
+
+static const CdcDialect unknown_dialect = DEBEZIUM_DIALECT(.timestamp_unit = 0);
+static const CdcDialect postgresql_dialect =
+	DEBEZIUM_DIALECT(.timestamp_unit = CDC_MICROSECONDS);
+static const CdcDialect mysql_dialect =
+	DEBEZIUM_DIALECT(.timestamp_unit = CDC_MILLISECONDS, .mysql = true);
+static const CdcDialect other_dialect =
+	DEBEZIUM_DIALECT(.timestamp_unit = CDC_MILLISECONDS);
+
+/* It is nearly always ["1","2"] or [null,"2"] in a string, which needs no tree. */
+static void
+read_sequence(const CdcNode *sequence, CdcBytes *commit, CdcBytes *row)
+{
+	CdcBytes rest = cdc_node_text(sequence);
+	CdcBytes *parts[] = {commit, row};
+
+	for (int i = 0; i < (int) lengthof(parts); i++)
+	{
+		CdcBytes part = cdc_bytes_split(&rest, ',');
+
+		while (part.len > 0 && strchr("[\" ", part.data[0]) != NULL)
+			(void) cdc_get_byte(&part);
+		while (part.len > 0 && strchr("]\" ", part.data[part.len - 1]) != NULL)
+			part.len--;
+		*parts[i] = cdc_is_word(part, "null") ? CDC_NO_BYTES : part;
+	}
+}
+
+/*
+ * Row LSNs do not follow commit order, but the end of the commit before does.
+ * Releases before 1.5 send only the former.  An insert that shares its LSN with a
+ * delete is the second half of a key change.
+ */
+static CdcPosition
+postgresql_position(const CdcNode *source, const CdcChange *change)
+{
+	const CdcNode *sequence = cdc_field(source, "sequence");
+	CdcBytes row_text = cdc_field_text(source, "lsn");
+	CdcPosition position;
+	CdcBytes commit_text;
+	CdcBytes last;
+	int64 commit;
+	int64 row;
+
+	read_sequence(sequence, &commit_text, &last);
+	if (row_text.len == 0)
+		row_text = last.len > 0 ? last : commit_text;
+	if (row_text.len == 0)
+		return cdc_position(CDC_POSITION_NONE, 0, 0, 0);
+	commit = commit_text.len > 0 ? cdc_read_lsn(commit_text) : 0;
+	row = cdc_read_lsn(row_text);
+
+	if (!change->snapshot)
+		position =
+			cdc_position(sequence ? CDC_POSITION_AFTER_COMMIT : CDC_POSITION_ROW_ONLY, commit,
+						 row, change->op == CDC_OP_INSERT);
+	else if (cdc_is_word(cdc_field_text(source, "snapshot"), "incremental"))
+		position = cdc_position(CDC_POSITION_KNOWN, commit > 0 ? commit : row, 0, row);
+	else
+		position = cdc_position(CDC_POSITION_SNAPSHOT, commit, row, 0);
+	position.commit_varies = true;
+	position.transaction = cdc_read_transaction(cdc_field(source, "txId"));
+	(void) cdc_node_integer(cdc_field(source, "ts_ms"), &position.time);
+	return position;
+}
+
+/* Flink CDC reads its snapshots outside the log, and TiCDC has only a commit time. */
+static CdcPosition
+mysql_position(const CdcNode *source, const CdcChange *change)
+{
+	CdcBytes file = cdc_field_text(source, "file");
+	int64 commit = cdc_read_count(cdc_field(source, "commit_ts"));
+
+	if (file.len > 0)
+		return cdc_binlog_position(file, cdc_field_text(source, "pos"),
+								   change->snapshot ? 0 : cdc_read_count(cdc_field(source, "row")) + 1);
+	if (commit > 0)
+		return cdc_position(CDC_POSITION_KNOWN, commit, change->op != CDC_OP_DELETE, 0);
+	return cdc_position(change->snapshot ? CDC_POSITION_START : CDC_POSITION_NONE, 0, 0, 0);
+}
+
+static bool
+is_given(CdcBytes text)
+{
+	return text.len > 0 && !cdc_is_word(text, "null") && !cdc_is_word(text, "-1");
+}
+
+/* Db2 and Informix have the same fields. */
+static CdcPosition
+sqlserver_position(const CdcNode *source, bool snapshot)
+{
+	CdcBytes commit = cdc_field_text(source, "commit_lsn");
+	CdcBytes change = cdc_field_text(source, "change_lsn");
+	CdcPosition position = cdc_position(CDC_POSITION_KNOWN, 0, 0, 0);
+
+	if (!is_given(commit))
+		return cdc_position(snapshot ? CDC_POSITION_START : CDC_POSITION_NONE, 0, 0, 0);
+	position.parts[0] = cdc_part_of_hex(commit);
+	if (is_given(change))
+		position.parts[snapshot ? 2 : 1] = cdc_part_of_hex(change);
+	if (!snapshot)
+		position.parts[2].small = cdc_read_count(cdc_field(source, "event_serial_no"));
+	return position;
+}
+
+static CdcPosition
+oracle_position(const CdcNode *source, bool snapshot)
+{
+	CdcBytes scn = cdc_field_text(source, "scn");
+	CdcBytes commit = cdc_field_text(source, "commit_scn");
+	CdcBytes redo = cdc_field_text(source, "rs_id");
+	CdcBytes stream = cdc_field_text(source, "lcr_position");
+	int64 statement = cdc_read_count(cdc_field(source, "ssn"));
+	CdcPosition position = cdc_position(CDC_POSITION_KNOWN, 0, 0, 0);
+
+	if (!is_given(scn) && !is_given(commit))
+		return cdc_position(CDC_POSITION_NONE, 0, 0, 0);
+	position.parts[0] = cdc_part_of_decimal(is_given(commit) ? commit : scn);
+	if (snapshot)
+		return position;
+	position.parts[1] = cdc_part_of_decimal(is_given(scn) ? scn : commit);
+	position.parts[2].small = cdc_read_count(cdc_field(source, "txSeq"));
+	if (position.parts[2].small > 0)
+		return position;
+	if (is_given(redo))
+		position.parts[2] = cdc_part_of_hex(cdc_string_bytes(psprintf(
+			"%s%016llx", cdc_bytes_string(cdc_bytes_trim(redo)), (unsigned long long) statement)));
+	else if (is_given(stream))
+		position.parts[2] = cdc_part_of_hex(stream);
+	else
+	{
+		position.parts[2].small = statement;
+		position.coarse = statement == 0;
+	}
+	return position;
+}
+
+/* Old MySQL connectors call a read "c". */
+static bool
+is_snapshot(const CdcNode *source, CdcBytes op)
+{
+	CdcBytes flag;
+
+	if (!cdc_is_word(op, "c") && !cdc_is_word(op, "upsert"))
+		return cdc_is_word(op, "r");
+	flag = cdc_field_text(source, "snapshot");
+	return flag.len > 0 && !cdc_is_word(flag, "false");
+}
+
+/* A flattened message has only the fields that were asked for, so they decide, not the name. */
+void
+cdc_debezium_read_source(const CdcNode *source, CdcBytes op, CdcMessage *message,
+						 CdcChange *change)
+{
+	CdcBytes connector = cdc_field_text(source, "connector");
+	bool wanted = !message->ignore_positions;
+
+	change->table[CDC_DATABASE] = cdc_field_text(source, "db");
+	change->table[CDC_SCHEMA_NAME] = cdc_field_text(source, "schema");
+	change->table[CDC_TABLE] = cdc_field_text(source, "table");
+	change->snapshot = is_snapshot(source, op);
+	message->dialect = connector.len > 0 ? &other_dialect : &unknown_dialect;
+
+	if (cdc_is_word(connector, "postgresql") || cdc_node_member(source, CDC_NAME("lsn")) ||
+		(connector.len == 0 && cdc_field(source, "sequence")))
+	{
+		message->dialect = &postgresql_dialect;
+		message->rekeying = CDC_REKEY_BY_PAIR;
+		if (wanted)
+			change->position = postgresql_position(source, change);
+	}
+	else if (cdc_is_word(connector, "mysql") || cdc_is_word(connector, "mariadb") ||
+			 cdc_field(source, "file") || cdc_field(source, "commit_ts"))
+	{
+		message->dialect = &mysql_dialect;
+		if (wanted)
+			change->position = mysql_position(source, change);
+	}
+	else if (wanted && cdc_node_member(source, CDC_NAME("commit_lsn")))
+		change->position = sqlserver_position(source, change->snapshot);
+	else if (wanted && (cdc_field(source, "scn") || cdc_field(source, "commit_scn")))
+		change->position = oracle_position(source, change->snapshot);
+	else if (connector.len == 0)
+		message->rekeying = CDC_REKEY_BY_PAIR;
+}

@@ -1,0 +1,64 @@
+/*
+ * maxwell.c
+ *	  Maxwell's daemon.
+ */
+#include "postgres.h"
+
+#include "formats/format.h"
+
+static const CdcDialect dialect = {
+	.binary = CDC_BINARY_BASE64, .mysql = true, .inline_json = true};
+
+static CdcMessageKind
+kind_of(CdcBytes type)
+{
+	if (cdc_is_word(type, "bootstrap-start") || cdc_is_word(type, "bootstrap-complete"))
+		return CDC_MESSAGE_MARKER;
+	if (cdc_bytes_start_with(type, CDC_NAME("table-")) ||
+		cdc_bytes_start_with(type, CDC_NAME("database-")) || cdc_is_word(type, "ddl"))
+		return CDC_MESSAGE_SCHEMA;
+	return cdc_is_word(type, "heartbeat") ? CDC_MESSAGE_HEARTBEAT : CDC_MESSAGE_CHANGES;
+}
+
+/* The last row of a transaction has no xoffset. */
+static CdcPosition
+read_position(const CdcNode *root, CdcBytes offset)
+{
+	CdcBytes file = cdc_bytes_split(&offset, ':');
+
+	return cdc_binlog_position(file, offset,
+							   cdc_node_is_true(cdc_field(root, "commit")) ?
+								   PG_INT32_MAX :
+								   cdc_read_count(cdc_field(root, "xoffset")));
+}
+
+void
+cdc_decode_maxwell(CdcNode *root, CdcMessage *message)
+{
+	CdcBytes type = cdc_require_text(root, "type", "maxwell");
+	CdcBytes position = cdc_field_text(root, "position");
+	CdcChange *change;
+	bool snapshot;
+
+	message->dialect = &dialect;
+	message->kind = kind_of(type);
+	if (message->kind != CDC_MESSAGE_CHANGES)
+		return;
+	snapshot = cdc_bytes_skip(&type, CDC_NAME("bootstrap-"));
+	change = cdc_add_change(message, type, cdc_field(root, "data"),
+							cdc_is_word(type, "delete") ? NULL : cdc_field(root, "old"));
+	change->snapshot = snapshot;
+	change->table[CDC_DATABASE] = cdc_field_text(root, "database");
+	change->table[CDC_TABLE] = cdc_field_text(root, "table");
+	if (position.len > 0 && !message->ignore_positions)
+		change->position = read_position(root, position);
+	else if (snapshot)
+		change->position.kind = CDC_POSITION_START;
+
+	/* With output_nulls off, a column that has changed and is not there has become NULL. */
+	for (cdc_each_child(changed, change->row ? change->old : NULL))
+	{
+		if (cdc_node_member(change->row, changed->name) == NULL)
+			(void) cdc_object_add(change->row, changed->name, NULL);
+	}
+}

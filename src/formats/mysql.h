@@ -1,0 +1,14 @@
+/*
+ * mysql.h
+ *	  MySQL's column types, as SHOW COLUMNS prints them.
+ */
+#ifndef CDC_MYSQL_H
+#define CDC_MYSQL_H
+
+#include "formats/values.h"
+
+extern CdcDeclared cdc_mysql_describe(const CdcNode *type);
+extern const char *cdc_mysql_sql_type(const CdcNode *type);
+extern CdcBytes cdc_mysql_labels(const CdcDeclared *declared, uint64 number);
+
+#endif

@@ -1,0 +1,89 @@
+/*
+ * options.h
+ *	  The "options" of cdc.ingest.  In each choice, zero is the default.
+ */
+#ifndef CDC_OPTIONS_H
+#define CDC_OPTIONS_H
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+#include "formats/placeholder.h"
+
+#define CDC_UNSET PG_INT32_MIN
+
+enum
+{
+	CDC_DECIMAL_BASE64 = 1,
+	CDC_DECIMAL_STRING
+};
+
+enum
+{
+	CDC_BINARY_BASE64 = 1,
+	CDC_BINARY_HEX,
+	CDC_BINARY_LATIN1
+};
+
+enum
+{
+	CDC_MILLISECONDS = 1,
+	CDC_MICROSECONDS,
+	CDC_NANOSECONDS
+};
+
+enum
+{
+	CDC_NUL_STRIP = 1,
+	CDC_NUL_REPLACE
+};
+
+enum
+{
+	CDC_BIGINT_SIGNED = 1,
+	CDC_BIGINT_UNSIGNED
+};
+
+enum
+{
+	CDC_OMITTED_UNCHANGED = 1,
+	CDC_OMITTED_NULL
+};
+
+enum
+{
+	CDC_SWAP_SAME_ROW = 1,
+	CDC_SWAP_OTHER_ROW
+};
+
+/* Those that can also be set for one column. */
+typedef struct CdcValueOptions
+{
+	const char *column;
+	int decimal;
+	int scale; /* or CDC_UNSET, as is the next */
+	int bit_length;
+	int binary;
+	int time_unit;
+	int bigint;
+	int nul;
+	int null_zero_dates;
+	int omitted;
+	const char *time_zone;
+} CdcValueOptions;
+
+typedef struct CdcOptions
+{
+	CdcBytes text; /* as JSON; empty if there are none */
+	int order_by_seq;
+	int skip_unrouted;
+	int key_swap;
+	CdcPlaceholder placeholder;
+	CdcValueOptions values;
+	List *columns; /* of CdcValueOptions */
+} CdcOptions;
+
+extern CdcOptions *cdc_options_parse(CdcBytes text);
+extern const CdcValueOptions *cdc_column_options(const CdcOptions *options, CdcBytes column);
+
+#endif

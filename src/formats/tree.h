@@ -1,0 +1,113 @@
+/*
+ * tree.h
+ *	  A message's JSON as a tree that points into its text.
+ *
+ * jsonb will not do here: it refuses \u0000, which is data in Canal's binary
+ * values, and it would convert every number and string of the envelope.
+ * Lookups accept a NULL node, so that they can be chained.
+ */
+#ifndef CDC_TREE_H
+#define CDC_TREE_H
+
+#include "common/bytes.h"
+
+#define CDC_MAX_MESSAGE_MB 64
+#define CDC_MAX_MESSAGE_DEPTH 128
+#define CDC_MAX_MESSAGE_VALUES 10000000
+
+typedef enum CdcNodeKind
+{
+	CDC_NODE_NULL,
+	CDC_NODE_BOOL,
+	CDC_NODE_NUMBER,
+	CDC_NODE_STRING,
+	CDC_NODE_ARRAY,
+	CDC_NODE_OBJECT
+} CdcNodeKind;
+
+typedef struct CdcNode
+{
+	uint8 kind;	   /* a CdcNodeKind */
+	bool optional; /* a field that is a column only if the table has one of its name */
+	int count;	   /* of its children */
+	CdcBytes name; /* in its object */
+	CdcBytes raw;  /* its JSON text */
+	struct CdcNode *first;
+	struct CdcNode *next;
+	const struct CdcNode *declared; /* what the message says of its type */
+} CdcNode;
+
+#define CDC_NAME(literal) cdc_bytes("" literal, sizeof(literal) - 1)
+#define cdc_field(object, literal) cdc_node_field(object, CDC_NAME(literal))
+#define cdc_field_text(object, literal) cdc_node_text(cdc_field(object, literal))
+#define cdc_is_word(bytes, literal) cdc_bytes_equal_folded(bytes, CDC_NAME(literal))
+#define cdc_each_child(child, node) \
+	CdcNode *child = cdc_first_child(node); \
+	child != NULL; \
+	child = child->next
+
+extern char *cdc_clip(CdcBytes text);
+extern void cdc_report_limit(const char *what, int limit);
+extern CdcNode *cdc_tree_parse(CdcBytes text);
+extern CdcNode *cdc_node_member(const CdcNode *object, CdcBytes name);
+extern CdcNode *cdc_node_field(const CdcNode *object, CdcBytes name);
+extern CdcBytes cdc_node_text(const CdcNode *node);
+extern CdcBytes cdc_node_latin1(const CdcNode *node);
+extern bool cdc_node_integer(const CdcNode *node, int64 *number);
+extern bool cdc_node_is_true(const CdcNode *node);
+extern uint64 cdc_node_hash(const CdcNode *node, uint64 seed);
+extern CdcNode *cdc_object_create(void);
+extern CdcNode *cdc_object_add(CdcNode *object, CdcBytes name, const CdcNode *value);
+
+static inline CdcNode *
+cdc_first_child(const CdcNode *node)
+{
+	return node ? node->first : NULL;
+}
+
+static inline bool
+cdc_node_is(const CdcNode *node, CdcNodeKind kind)
+{
+	return node != NULL && node->kind == kind;
+}
+
+static inline bool
+cdc_bytes_equal_folded(CdcBytes a, CdcBytes b)
+{
+	return a.len == b.len && (a.len == 0 || pg_strncasecmp(a.data, b.data, a.len) == 0);
+}
+
+static inline const char *
+cdc_bytes_find(CdcBytes bytes, char wanted)
+{
+	return bytes.len > 0 ? memchr(bytes.data, wanted, bytes.len) : NULL;
+}
+
+/* Removes the prefix if it is there. */
+static inline bool
+cdc_bytes_skip(CdcBytes *bytes, CdcBytes prefix)
+{
+	if (!cdc_bytes_start_with(*bytes, prefix))
+		return false;
+	(void) cdc_get_raw(bytes, prefix.len);
+	return true;
+}
+
+/* Takes what comes before the separator, or all that is left. */
+static inline CdcBytes
+cdc_bytes_split(CdcBytes *rest, char separator)
+{
+	const char *end = cdc_bytes_find(*rest, separator);
+	CdcBytes piece = *rest;
+
+	if (end == NULL)
+	{
+		*rest = CDC_NO_BYTES;
+		return piece;
+	}
+	piece = cdc_get_raw(rest, end - rest->data);
+	(void) cdc_get_byte(rest);
+	return piece;
+}
+
+#endif

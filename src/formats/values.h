@@ -1,0 +1,123 @@
+/*
+ * values.h
+ *	  From a value as a connector sent it to "literal" JSON (codec/json.h) that a
+ *	  given type reads alike in every session.
+ *
+ * The encoding is what the message declares; else what the options say; else the
+ * connector's default for the type.  Where two readings remain, the error has
+ * CDC_ERRCODE_AMBIGUOUS, and its hint names the option that decides.
+ */
+#ifndef CDC_VALUES_H
+#define CDC_VALUES_H
+
+#include "formats/options.h"
+
+#define CDC_ERRCODE_AMBIGUOUS ERRCODE_AMBIGUOUS_PARAMETER
+
+typedef enum CdcEncoding
+{
+	CDC_UNDECLARED,
+	CDC_AS_PRINTED, /* as PostgreSQL would read it */
+	CDC_AS_STRING,	/* the same, unless it is binary in some text encoding */
+	CDC_AS_BYTES,	/* in the dialect's encoding */
+	CDC_AS_DECIMAL, /* base64, with a scale */
+	CDC_AS_BITS,	/* base64, with a length */
+	CDC_AS_DAYS,
+	CDC_AS_INSTANT,	 /* since 1970, in a unit */
+	CDC_AS_DURATION, /* or a time of day, in a unit */
+	CDC_AS_ORDINAL,	 /* of one of the labels */
+	CDC_AS_MASK,	 /* of several */
+	CDC_AS_LIST		 /* labels with commas between them */
+} CdcEncoding;
+
+/* What a message says of one value. */
+typedef struct CdcDeclared
+{
+	CdcEncoding encoding;
+	int64 detail; /* the scale, length or unit */
+	CdcBytes labels;
+	const CdcNode *element; /* the declaration of an array's */
+} CdcDeclared;
+
+/* A connector's habits. */
+typedef struct CdcDialect
+{
+	int binary;
+	bool kafka_connect; /* sends times as counts, decimals as base64, and placeholders */
+	int timestamp_unit; /* for a timestamp of no stated precision; 0 if it has no default */
+	bool mysql;
+	bool inline_json; /* a JSON column's value is not quoted */
+	bool omits_nulls;
+
+	/* For those that declare types.  The second gives a type of ours, or NULL. */
+	CdcDeclared (*describe)(const CdcNode *declared);
+	const char *(*sql_type)(const CdcNode *declared);
+} CdcDialect;
+
+typedef enum CdcTypeClass
+{
+	CDC_WANTS_TEXT,		/* or any type that has only its text form */
+	CDC_WANTS_ANYTHING, /* a column whose type follows its values */
+	CDC_WANTS_BOOL,
+	CDC_WANTS_INTEGER,
+	CDC_WANTS_NUMERIC,
+	CDC_WANTS_FLOAT,
+	CDC_WANTS_MONEY,
+	CDC_WANTS_DATE,
+	CDC_WANTS_TIMESTAMP,
+	CDC_WANTS_TIMESTAMPTZ,
+	CDC_WANTS_TIME,
+	CDC_WANTS_INTERVAL,
+	CDC_WANTS_BYTEA,
+	CDC_WANTS_UUID,
+	CDC_WANTS_BIT,
+	CDC_WANTS_VARBIT,
+	CDC_WANTS_JSON,
+	CDC_WANTS_ARRAY,
+	CDC_WANTS_COMPOSITE,
+	CDC_WANTS_HSTORE,
+	CDC_WANTS_POINT,
+	CDC_WANTS_GEOMETRY
+} CdcTypeClass;
+
+/* The type that a value is read for. */
+typedef struct CdcWanted
+{
+	CdcTypeClass class;
+	int32 typmod;
+	struct CdcWanted *element;
+} CdcWanted;
+
+typedef struct CdcReading
+{
+	const CdcDialect *dialect;
+	const CdcValueOptions *options;
+	const CdcWanted *wanted;
+	CdcDeclared declared;
+} CdcReading;
+
+extern CdcWanted cdc_wanted(Oid type, int32 typmod);
+extern JsonbValue cdc_read_value(const CdcDialect *dialect, const CdcValueOptions *options,
+								 const CdcWanted *wanted, const CdcNode *value);
+extern JsonbValue cdc_sketch_value(const CdcNode *value);
+
+/* Its parts. */
+extern bool cdc_read_decimal(const CdcReading *reading, CdcBytes text, Numeric *number);
+extern Numeric cdc_read_number(const CdcReading *reading, const CdcNode *value);
+extern CdcBytes cdc_read_time_count(const CdcReading *reading, int64 count);
+extern CdcBytes cdc_read_time_text(const CdcReading *reading, CdcBytes text);
+extern CdcBytes cdc_read_time_fields(const CdcReading *reading, const CdcNode *fields);
+
+static inline bool
+cdc_wants_number(const CdcWanted *wanted)
+{
+	return wanted->class >= CDC_WANTS_INTEGER && wanted->class <= CDC_WANTS_MONEY;
+}
+
+static inline bool
+cdc_wants_time(const CdcWanted *wanted)
+{
+	return wanted->class >= CDC_WANTS_DATE && wanted->class <= CDC_WANTS_INTERVAL;
+}
+
+#endif
