@@ -19,7 +19,7 @@
 
 #include "catalog/tables.h"
 #include "codec/json.h"
-#include "outbox/handler.h"
+#include "outbox/cache.h"
 
 PG_FUNCTION_INFO_V1(cdc_may_use_handler);
 
@@ -127,10 +127,18 @@ read_handler(CdcScan *scan)
 
 /* Closes the scan. */
 static CdcHandler *
-read_if_found(CdcScan *scan)
+cache_if_found(CdcHandlerCache *cache, CdcScan *scan)
 {
-	CdcHandler *handler = cdc_scan_next(scan) ? read_handler(scan) : NULL;
+	CdcHandler *handler = NULL;
 
+	if (cdc_scan_next(scan))
+	{
+		MemoryContext old = MemoryContextSwitchTo(cache->context);
+
+		handler = read_handler(scan);
+		cache->handlers = lappend(cache->handlers, handler);
+		MemoryContextSwitchTo(old);
+	}
 	cdc_scan_close(scan);
 	return handler;
 }
@@ -138,11 +146,18 @@ read_if_found(CdcScan *scan)
 CdcHandler *
 cdc_handler_find(const char *name)
 {
+	CdcHandlerCache *cache = cdc_handler_cache();
+	ListCell *cell;
 	CdcScan scan;
 
+	foreach(cell, cache->handlers)
+	{
+		if (strcmp(((CdcHandler *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	}
 	cdc_scan_open(&scan, "outbox_handlers", "outbox_handlers_name_key", GetLatestSnapshot());
 	cdc_scan_equal(&scan, H_NAME + 1, F_TEXTEQ, CStringGetTextDatum(name));
-	return read_if_found(&scan);
+	return cache_if_found(cache, &scan);
 }
 
 CdcHandler *
@@ -162,10 +177,17 @@ cdc_handler_get(const char *name)
 CdcHandler *
 cdc_handler_by_id(int32 id)
 {
+	CdcHandlerCache *cache = cdc_handler_cache();
+	ListCell *cell;
 	CdcScan scan;
 
+	foreach(cell, cache->handlers)
+	{
+		if (((CdcHandler *) lfirst(cell))->id == id)
+			return lfirst(cell);
+	}
 	scan_handler(&scan, id);
-	return read_if_found(&scan);
+	return cache_if_found(cache, &scan);
 }
 
 /* In the order of their ids. */
@@ -278,6 +300,7 @@ cdc_handler_remove(const CdcHandler *handler)
 	delete_definition(handler->id);
 	scan_rights(&scan, handler->id);
 	cdc_scan_delete_all(&scan);
+	cdc_handler_cache_invalidate();
 }
 
 CdcPrivilege
@@ -309,30 +332,58 @@ cdc_handler_owner(const CdcHandler *handler)
 }
 
 static bool
-is_for_public(CdcScan *rights)
+grant_allows(const CdcGrant *grant, int32 id, CdcPrivilege privilege)
 {
-	return heap_attisnull(rights->tuple, RIGHT_ROLE, RelationGetDescr(rights->table));
+	return grant->handler == id &&
+		   (grant->privilege == privilege || grant->privilege == CDC_MAY_OWN) &&
+		   (grant->role == ACL_ID_PUBLIC || has_privs_of_role(GetUserId(), grant->role));
+}
+
+/* Caches the grant that it finds. */
+static bool
+find_grant(CdcHandlerCache *cache, int32 id, CdcPrivilege privilege)
+{
+	bool found = false;
+	CdcGrant grant;
+	CdcScan scan;
+
+	scan_rights(&scan, id);
+	while (!found && cdc_scan_next(&scan))
+	{
+		bool is_public = heap_attisnull(scan.tuple, RIGHT_ROLE, RelationGetDescr(scan.table));
+
+		grant = (CdcGrant){id, DatumGetChar(cdc_scan_datum(&scan, RIGHT_PRIVILEGE)),
+						   DatumGetObjectId(cdc_scan_datum(&scan, RIGHT_ROLE))};
+		found = (is_public || OidIsValid(grant.role)) && grant_allows(&grant, id, privilege);
+	}
+	cdc_scan_close(&scan);
+	if (found)
+	{
+		MemoryContext old = MemoryContextSwitchTo(cache->context);
+		CdcGrant *kept = palloc(sizeof(CdcGrant));
+
+		*kept = grant;
+		cache->grants = lappend(cache->grants, kept);
+		MemoryContextSwitchTo(old);
+	}
+	return found;
 }
 
 bool
 cdc_handler_allows(int32 id, CdcPrivilege privilege)
 {
-	bool allowed = false;
-	CdcScan scan;
+	CdcHandlerCache *cache;
+	ListCell *cell;
 
 	if (superuser())
 		return true;
-	scan_rights(&scan, id);
-	while (!allowed && cdc_scan_next(&scan))
+	cache = cdc_handler_cache();
+	foreach(cell, cache->grants)
 	{
-		CdcPrivilege granted = DatumGetChar(cdc_scan_datum(&scan, RIGHT_PRIVILEGE));
-		Oid role = DatumGetObjectId(cdc_scan_datum(&scan, RIGHT_ROLE));
-
-		allowed = (granted == privilege || granted == CDC_MAY_OWN) &&
-				  (is_for_public(&scan) || has_privs_of_role(GetUserId(), role));
+		if (grant_allows(lfirst(cell), id, privilege))
+			return true;
 	}
-	cdc_scan_close(&scan);
-	return allowed;
+	return find_grant(cache, id, privilege);
 }
 
 void
@@ -370,6 +421,7 @@ cdc_handler_set_right(int32 id, CdcPrivilege privilege, Oid role, bool granted)
 	cdc_scan_close(&scan);
 	if (granted)
 		cdc_table_insert("outbox_rights", values, nulls);
+	cdc_handler_cache_invalidate();
 }
 
 Datum
