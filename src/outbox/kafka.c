@@ -50,6 +50,7 @@ typedef struct Message
 	char *idempotency_id;
 	char *context;
 	char error[256];
+	char result[80];
 } Message;
 
 typedef struct Address
@@ -180,7 +181,13 @@ land(CdcFlight *flight, rd_kafka_resp_err_t code)
 static void
 report_delivery(rd_kafka_t *client, const rd_kafka_message_t *report, void *producer)
 {
-	land(report->_private, report->err);
+	CdcFlight *flight = report->_private;
+	Message *message = flight->state;
+
+	snprintf(message->result, sizeof(message->result), "{\"partition\": %d, \"offset\": %lld}",
+			 (int) report->partition, (long long) report->offset);
+	flight->response = cdc_string_bytes(message->result);
+	land(flight, report->err);
 }
 
 /* That all brokers are down follows any other error, and says less. */

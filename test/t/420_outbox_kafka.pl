@@ -38,8 +38,10 @@ sub consume
 sub await_delivery { return await($node, 'SELECT NOT EXISTS (TABLE cdc.commands)'); }
 
 my $id = sql(<<"SQL") =~ s/\s//gr;
+CREATE TABLE results (result jsonb);
+CREATE FUNCTION keep(uuid, jsonb, jsonb) RETURNS void LANGUAGE sql AS 'INSERT INTO results VALUES (\$2)';
 BEGIN;
-SELECT FROM cdc.set_handler('bus', 'kafka', '$broker/one');
+SELECT FROM cdc.set_handler('bus', 'kafka', '$broker/one', on_result => 'keep');
 SELECT FROM cdc.send('bus', '{"n": 1}', key => 'order 1', context => '{"trace": "t"}');
 SELECT idempotency_id FROM cdc.commands;
 COMMIT;
@@ -49,6 +51,9 @@ is_deeply(
 	[ consume('one', '%k|%s|%h') ],
 	[qq(order 1|{"n": 1}|Idempotency-Key=$id,Cdc-Context={"trace": "t"})],
 	'a message has the key, the payload, the idempotency id and the context');
+is( sql(q{SELECT concat(result->'partition', '|', result->'offset') FROM results}),
+	(consume('one', '%p|%o'))[0],
+	'on_result learns where it is');
 
 sql(<<"SQL");
 SELECT cdc.set_handler('bus', 'kafka', 'kafka://$broker/many', options => '{"config": {"linger.ms": 0}}');
