@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Cdc::Outbox qw(has_kind wait_until);
 use Cdc::Receiver;
+use Cdc::Test qw(seed rounds);
 use Cdc::Worker qw(start_worker_node await);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -78,6 +79,33 @@ $node->restart;
 is(sql("SELECT attempts FROM cdc.commands"), 0, 'nothing starts during a pause');
 sql('SELECT cdc.resume()');
 is(drained(), 6, 'resume starts it');
+
+# Senders, the worker and calls of dispatch at once.  Each key's counter is in commit order.
+sql('CREATE TABLE counters AS SELECT k, 0 AS n FROM generate_series(1, 5) k');
+my $script = $node->basedir . '/race.sql';
+append_to_file($script, <<'PGBENCH');
+\set k random(1, 5)
+WITH c AS (UPDATE counters SET n = n + 1 WHERE k = :k RETURNING *)
+SELECT cdc.send('job', to_jsonb(c), key => k::text) FROM c;
+\if :k = 1
+CALL cdc.dispatch();
+\endif
+PGBENCH
+$node->command_ok(
+	[
+		qw(pgbench --no-vacuum --client=4 --jobs=2),
+		'--random-seed=' . seed(),
+		'--transactions=' . 300 * rounds(1),
+		"--file=$script",
+		'postgres'
+	],
+	'the worker and dispatch share the work');
+await($node, 'SELECT NOT EXISTS (TABLE cdc.commands)');
+is( sql(q{SELECT (payload->'k')::int, array_agg((payload->'n')::int ORDER BY n) FROM done GROUP BY 1 ORDER BY 1}
+	),
+	sql('SELECT k, ARRAY(SELECT generate_series(1, n)) FROM counters ORDER BY k'),
+	'each command has its effect once, in order');
+sql('TRUNCATE done');
 
 sql(<<'SQL');
 CREATE FUNCTION die(uuid, jsonb, jsonb) RETURNS void LANGUAGE sql
