@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "engine/drift.h"
+#include "ingest/ingest.h"
 #include "outbox/service.h"
 #include "worker/settings.h"
 #include "writer/writer.h"
@@ -35,6 +36,7 @@ _PG_init(void)
 							"Applies to targets with unknown_columns => 'add'.",
 							&cdc_max_added_columns, 100, 0, MaxHeapAttributeNumber,
 							PGC_SUSET, 0, NULL, NULL, NULL);
+	cdc_ingest_init();
 	cdc_worker_init();
 	cdc_outbox_init();
 	MarkGUCPrefixReserved("cdc_apply");

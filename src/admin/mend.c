@@ -10,6 +10,9 @@
 
 #include "admin/mend.h"
 #include "common/arguments.h"
+#include "common/hooks.h"
+#include "ingest/reread.h"
+#include "ingest/retry.h"
 #include "input/stager.h"
 #include "store/holds.h"
 #include "store/ledger.h"
@@ -25,7 +28,8 @@ typedef struct Request
 	char *event_id; /* NULL for any */
 	bool by_id;
 	int64 id;
-	HTAB *among; /* ids; NULL for any */
+	HTAB *among;	/* ids; NULL for any */
+	Jsonb *options; /* for reading messages again; NULL to keep theirs */
 	int64 count;
 
 	/* While discarding a target's events. */
@@ -78,10 +82,28 @@ for_each_hold(Request *request, Oid target, Action action)
 	return found;
 }
 
+static CdcDelivery
+amended(const Request *request, CdcDelivery event)
+{
+	if (event.message.len > 0)
+		event.reading = cdc_amend_reading(event.reading, request->options);
+	return event;
+}
+
 static void
 requeue(Request *request, CdcScan *row, const CdcHold *hold)
 {
-	cdc_hold_set_due(row, CDC_REQUEUED);
+	CdcHold changed = *hold;
+
+	if (request->options != NULL && hold->event.message.len > 0)
+	{
+		changed.event = amended(request, hold->event);
+		changed.due = CDC_REQUEUED;
+		cdc_hold_update(row, &changed);
+		cdc_announce_work();
+	}
+	else
+		cdc_hold_set_due(row, CDC_REQUEUED);
 	request->count++;
 }
 
@@ -175,6 +197,7 @@ mend_target(Request *request, Oid target)
 static void
 mend_orphan(Request *request, CdcScan *row, const CdcHold *hold)
 {
+	CdcDelivery event = amended(request, hold->event);
 	Oid target;
 
 	if (!superuser() && !(OidIsValid(hold->owner) && has_privs_of_role(GetUserId(), hold->owner)))
@@ -193,7 +216,7 @@ mend_orphan(Request *request, CdcScan *row, const CdcHold *hold)
 		if (!OidIsValid(target) || (OidIsValid(request->target) && target != request->target) ||
 			(cdc_relation_owner(target) != hold->owner && !OidIsValid(request->target)))
 			return;
-		cdc_stager_add(request->stager, target, &hold->event);
+		cdc_stager_add(request->stager, target, &event);
 	}
 	cdc_hold_delete(row);
 	request->count++;
@@ -208,6 +231,8 @@ mend(FunctionCallInfo fcinfo, bool discarding)
 	CdcRight right = discarding ? CDC_OWN : CDC_WRITE;
 	ListCell *cell;
 
+	if (!discarding && !PG_ARGISNULL(3))
+		(void) cdc_amend_options(CDC_NO_BYTES, request.options = PG_GETARG_JSONB_P(3));
 	request.stager = cdc_stager_create();
 	if (!PG_ARGISNULL(0))
 		cdc_check_right(request.target, right);
@@ -223,6 +248,12 @@ mend(FunctionCallInfo fcinfo, bool discarding)
 		cdc_lock_target(InvalidOid, true))
 		(void) for_each_hold(&request, InvalidOid, mend_orphan);
 	cdc_stager_finish(request.stager);
+
+	/* A held message has no event id yet. */
+	if (request.event_id == NULL && (!request.by_id || request.id > 0))
+		request.count += discarding ? cdc_discard_messages(request.target, request.id) :
+									  cdc_retry_messages(request.target, request.id,
+														 request.options);
 	return request.count;
 }
 

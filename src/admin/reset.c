@@ -10,6 +10,8 @@
 #include "catalog/enroll.h"
 #include "common/arguments.h"
 #include "engine/session.h"
+#include "ingest/held.h"
+#include "ingest/notes.h"
 #include "store/holds.h"
 #include "store/orphan.h"
 #include "writer/rows.h"
@@ -39,7 +41,7 @@ empty_table(Oid relid, Oid owner)
 static void
 forget_unapplied(Oid relid)
 {
-	long long count = 0;
+	long long count = cdc_forget_held_messages(relid, false);
 	CdcScan scan;
 
 	cdc_holds_scan(&scan, relid, NULL);
@@ -108,6 +110,7 @@ cdc_reset(PG_FUNCTION_ARGS)
 		forget_unapplied(relid);
 	}
 	cdc_forget_applied(reg);
+	cdc_notes_clear(relid);
 	forget_progress(reg, keep_rows);
 	cdc_run_open(run);
 	reg->first_columns = list_length(reg->columns);

@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
-#include "foreign/fdwapi.h"
 #include "utils/lsyscache.h"
 
 #include "codec/value.h"
+#include "input/inbox.h"
 #include "input/stager.h"
 
 PG_FUNCTION_INFO_V1(cdc_inbox_handler);
@@ -48,7 +48,7 @@ static void
 begin_insert(ModifyTableState *state, ResultRelInfo *info, List *private, int subplan, int flags)
 {
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
-		begin_copy(state, info);
+		info->ri_FdwRoutine->BeginForeignInsert(state, info);
 }
 
 static CdcBytes
@@ -93,16 +93,24 @@ end_insert(EState *estate, ResultRelInfo *info)
 		cdc_stager_finish(info->ri_FdwState);
 }
 
-Datum
-cdc_inbox_handler(PG_FUNCTION_ARGS)
+/* Under EXPLAIN, "end" is called without "begin". */
+FdwRoutine *
+cdc_insert_only_routine(BeginForeignInsert_function begin, ExecForeignInsert_function insert,
+						EndForeignInsert_function end)
 {
 	FdwRoutine *routine = makeNode(FdwRoutine);
 
 	routine->GetForeignRelSize = refuse_to_scan;
 	routine->BeginForeignModify = begin_insert;
-	routine->BeginForeignInsert = begin_copy;
-	routine->ExecForeignInsert = insert_row;
-	routine->EndForeignModify = end_insert;
-	routine->EndForeignInsert = end_insert;
-	PG_RETURN_POINTER(routine);
+	routine->BeginForeignInsert = begin;
+	routine->ExecForeignInsert = insert;
+	routine->EndForeignModify = end;
+	routine->EndForeignInsert = end;
+	return routine;
+}
+
+Datum
+cdc_inbox_handler(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(cdc_insert_only_routine(begin_copy, insert_row, end_insert));
 }

@@ -26,7 +26,8 @@ CREATE VIEW status WITH (security_barrier) AS
 SELECT t.target,
        staged_events(t.target)
            + (SELECT count(*) FROM holds h WHERE h.due = 2 AND h.target = t.target) AS pending,
-       (SELECT count(*) FROM holds h WHERE h.due IN (0, 1) AND h.target = t.target) AS held,
+       (SELECT count(*) FROM holds h WHERE h.due IN (0, 1) AND h.target = t.target)
+           + (SELECT count(*) FROM held_messages m WHERE m.target = t.target) AS held,
        coalesce(r.applied, 0) AS applied,
        coalesce(r.stale, 0) AS stale,
        coalesce(r.duplicates, 0) AS duplicates,

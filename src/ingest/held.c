@@ -1,0 +1,235 @@
+/*
+ * held.c
+ *	  Reading and writing cdc.held_messages.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "codec/json.h"
+#include "ingest/held.h"
+#include "ingest/notes.h"
+#include "store/holds.h"
+
+#define TABLE "held_messages"
+
+/* The columns of cdc.held_messages, from zero. */
+enum
+{
+	M_ID,
+	M_SENDER,
+	M_ATTEMPTS,
+	M_RECEIVED_AT,
+	M_HELD_AT,
+	M_REASON,
+	M_DETAIL,
+	M_FORMAT,
+	M_MESSAGE,
+	M_PLACES_BEFORE,
+	M_TARGET, /* from here on, zero is stored as null */
+	M_SEQ,
+	M_ORIGIN,
+	M_OPTIONS,
+	M_COMMIT,
+	M_IDENTITY,
+	M_AWAITS,
+	M_NATTS
+};
+
+static Datum
+column(CdcScan *row, int number)
+{
+	return cdc_scan_datum(row, number + 1);
+}
+
+static CdcBytes
+read_text(CdcScan *row, int number)
+{
+	return column(row, number) ? cdc_string_bytes(TextDatumGetCString(column(row, number))) :
+								 CDC_NO_BYTES;
+}
+
+static bool
+is_held(const CdcParcel *parcel, uint64 identity)
+{
+	bool found = false;
+	CdcScan scan;
+
+	cdc_scan_open(&scan, TABLE, TABLE "_identity", GetLatestSnapshot());
+	cdc_scan_equal(&scan, M_IDENTITY + 1, F_INT8EQ, UInt64GetDatum(identity));
+	while (!found && cdc_scan_next(&scan))
+		found = DatumGetObjectId(column(&scan, M_SENDER)) == parcel->sender &&
+				DatumGetObjectId(column(&scan, M_TARGET)) == parcel->target &&
+				cdc_bytes_equal(read_text(&scan, M_FORMAT), cdc_string_bytes(parcel->format->name));
+	cdc_scan_close(&scan);
+	return found;
+}
+
+/* Returns false if it is held already. */
+bool
+cdc_hold_message(const CdcParcel *parcel, const CdcObstacle *obstacle, uint64 identity)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Datum values[M_NATTS];
+	bool nulls[M_NATTS];
+
+	if (identity != 0 && is_held(parcel, identity))
+		return false;
+	values[M_ID] = Int64GetDatum(parcel->hold != 0 ? parcel->hold : cdc_next_number("holds_id"));
+	values[M_SENDER] = ObjectIdGetDatum(parcel->sender);
+	values[M_ATTEMPTS] = Int32GetDatum(parcel->attempts + 1);
+	values[M_RECEIVED_AT] = TimestampTzGetDatum(parcel->attempts > 0 ? parcel->received_at : now);
+	values[M_HELD_AT] = TimestampTzGetDatum(now);
+	values[M_REASON] = CStringGetTextDatum(obstacle->reason);
+	values[M_DETAIL] = CStringGetTextDatum(obstacle->detail);
+	values[M_FORMAT] = CStringGetTextDatum(parcel->format->name);
+	values[M_MESSAGE] = cdc_bytes_datum(parcel->text);
+	values[M_PLACES_BEFORE] = Int32GetDatum(parcel->places_before);
+	values[M_TARGET] = ObjectIdGetDatum(parcel->target);
+	values[M_SEQ] = PointerGetDatum(parcel->seq);
+	values[M_ORIGIN] = parcel->origin.data ? cdc_bytes_datum(parcel->origin) : (Datum) 0;
+	values[M_OPTIONS] = PointerGetDatum(cdc_json_parse(parcel->options->text));
+	values[M_COMMIT] = Int64GetDatum(parcel->commit);
+	values[M_IDENTITY] = UInt64GetDatum(identity);
+	values[M_AWAITS] = obstacle->awaits.len > 0 ? cdc_bytes_datum(obstacle->awaits) : (Datum) 0;
+	for (int i = 0; i < M_NATTS; i++)
+		nulls[i] = i >= M_TARGET && values[i] == (Datum) 0;
+	cdc_table_insert(TABLE, values, nulls);
+	return true;
+}
+
+/* Of one id, or of all if that is 0. */
+static void
+scan_by_id(CdcScan *scan, int64 id)
+{
+	cdc_scan_open(scan, TABLE, TABLE "_pkey", GetLatestSnapshot());
+	if (id != 0)
+		cdc_scan_equal(scan, M_ID + 1, F_INT8EQ, Int64GetDatum(id));
+}
+
+static List *
+list_ids(CdcScan *scan, CdcHeldFilter filter, void *arg)
+{
+	List *ids = NIL;
+
+	while (cdc_scan_next(scan))
+	{
+		if (filter(DatumGetObjectId(column(scan, M_TARGET)),
+				   DatumGetObjectId(column(scan, M_SENDER)), arg))
+		{
+			ids = lappend(ids, palloc(sizeof(int64)));
+			cdc_held_id(list_last_cell(ids)) = DatumGetInt64(column(scan, M_ID));
+		}
+	}
+	cdc_scan_close(scan);
+	return ids;
+}
+
+/* "only" is an id, or 0. */
+List *
+cdc_held_messages(int64 only, CdcHeldFilter filter, void *arg)
+{
+	CdcScan scan;
+
+	scan_by_id(&scan, only);
+	return list_ids(&scan, filter, arg);
+}
+
+static bool
+is_for_target(Oid target, Oid sender, void *wanted)
+{
+	return !OidIsValid(*(Oid *) wanted) || target == *(Oid *) wanted;
+}
+
+/* The target is that of the note. */
+List *
+cdc_messages_awaiting(Oid target, CdcBytes subject)
+{
+	CdcScan scan;
+
+	cdc_scan_open(&scan, TABLE, TABLE "_awaits", GetLatestSnapshot());
+	cdc_scan_equal(&scan, M_AWAITS + 1, F_BYTEAEQ, cdc_bytes_datum(subject));
+	return list_ids(&scan, is_for_target, &target);
+}
+
+bool
+cdc_any_message_awaits(void)
+{
+	CdcScan scan;
+
+	cdc_scan_open(&scan, TABLE, TABLE "_awaits", GetLatestSnapshot());
+	cdc_scan_where(&scan, M_AWAITS + 1, BTGreaterStrategyNumber, F_BYTEAGT,
+				   cdc_bytes_datum(CDC_NO_BYTES));
+	return cdc_scan_finds_any(&scan);
+}
+
+/* Copies it into the current memory context.  False if it has gone. */
+bool
+cdc_read_held_message(int64 id, CdcParcel *parcel)
+{
+	CdcScan row;
+	bool found;
+
+	scan_by_id(&row, id);
+	found = cdc_scan_next(&row);
+	if (found)
+		*parcel = (CdcParcel){
+			.format = cdc_find_format(read_text(&row, M_FORMAT)),
+			.text = read_text(&row, M_MESSAGE),
+			.seq = column(&row, M_SEQ) ? DatumGetNumericCopy(column(&row, M_SEQ)) : NULL,
+			.origin = read_text(&row, M_ORIGIN),
+			.target = DatumGetObjectId(column(&row, M_TARGET)),
+			.options = cdc_options_parse(cdc_string_bytes(
+				column(&row, M_OPTIONS) ? cdc_json_text(DatumGetJsonbP(column(&row, M_OPTIONS))) :
+										  NULL)),
+			.sender = DatumGetObjectId(column(&row, M_SENDER)),
+			.places_before = DatumGetInt32(column(&row, M_PLACES_BEFORE)),
+			.commit = DatumGetInt64(column(&row, M_COMMIT)),
+			.hold = id,
+			.attempts = DatumGetInt32(column(&row, M_ATTEMPTS)),
+			.received_at = DatumGetTimestampTz(column(&row, M_RECEIVED_AT))};
+	cdc_scan_close(&row);
+	return found;
+}
+
+/* Deletes it.  False if someone else has. */
+bool
+cdc_take_held_message(int64 id, bool wait)
+{
+	CdcScan row;
+	bool taken;
+
+	scan_by_id(&row, id);
+	taken = cdc_scan_next(&row) && cdc_scan_take(&row, wait);
+	cdc_scan_close(&row);
+	return taken;
+}
+
+/* Deletes a target's messages, or keeps them with no target, and says how many. */
+int64
+cdc_forget_held_messages(Oid target, bool keep)
+{
+	CdcObstacle obstacle = {CDC_REASON_TARGET_DROPPED,
+							"Its target was dropped or unregistered. cdc.retry() routes it anew."};
+	int64 count = 0;
+	ListCell *cell;
+	CdcScan scan;
+
+	cdc_scan_open(&scan, TABLE, TABLE "_target", GetLatestSnapshot());
+	cdc_scan_equal(&scan, M_TARGET + 1, F_OIDEQ, ObjectIdGetDatum(target));
+	foreach(cell, list_ids(&scan, is_for_target, &target))
+	{
+		CdcParcel parcel;
+
+		if (!cdc_read_held_message(cdc_held_id(cell), &parcel) ||
+			!cdc_take_held_message(parcel.hold, true))
+			continue;
+		count++;
+		parcel.target = InvalidOid;
+		if (keep)
+			(void) cdc_hold_message(&parcel, &obstacle, 0);
+	}
+	return count;
+}

@@ -1,0 +1,422 @@
+/*
+ * ingest.c
+ *	  Decode, route, identify, place, read the values, stage.
+ *
+ * The steps that a message can make fail run under cdc_attempt and write nothing.
+ * Notes, holds and events are written between them.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "common/guard.h"
+#include "common/hooks.h"
+#include "engine/intake.h"
+#include "ingest/commits.h"
+#include "ingest/draft.h"
+#include "ingest/held.h"
+#include "ingest/identity.h"
+#include "ingest/ingest.h"
+#include "ingest/notes.h"
+#include "ingest/rekey.h"
+#include "ingest/reread.h"
+#include "ingest/route.h"
+#include "ingest/snapshots.h"
+#include "ingest/tally.h"
+#include "input/stager.h"
+
+/* One transaction in so many removes old notes and adds up the tallies. */
+#define TIDY_EVERY 16
+
+struct CdcIngest
+{
+	MemoryContext context;
+	MemoryContext message_context;
+	MemoryContext change_context;
+	CdcStager *stager;
+	CdcRouter router;
+	CdcLastCommit last_commit;
+	List *tallies;
+
+	int awaiting;	/* whether any held message awaits a note; -1 if not known yet */
+	List *released; /* their ids, to be tried after the message in hand */
+
+	int64 staged;
+	int64 held;
+	TimestampTz began_at;
+	char *last_problem;
+};
+
+/* The message in hand, and the change. */
+typedef struct Job
+{
+	CdcParcel parcel;
+	CdcMessage message;
+	CdcChange decoded; /* before its position was worked on */
+	CdcDraft draft;
+	CdcDelivery event;
+	uint64 held_identity;
+	CdcObstacle obstacle;
+} Job;
+
+static const char *const skipped_kinds[] = {
+	[CDC_MESSAGE_BLANK] = "blank",
+	[CDC_MESSAGE_TOMBSTONE] = "tombstone",
+	[CDC_MESSAGE_HEARTBEAT] = "heartbeat",
+	[CDC_MESSAGE_MARKER] = "marker",
+	[CDC_MESSAGE_SCHEMA] = "schema",
+};
+
+/* It belongs to the current memory context. */
+CdcIngest *
+cdc_ingest_begin(void)
+{
+	CdcIngest *ingest = palloc0(sizeof(CdcIngest));
+
+	ingest->context = ingest->router.context = CurrentMemoryContext;
+	ingest->message_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc message", 64 * 1024, 64 * 1024,
+							  ALLOCSET_DEFAULT_MAXSIZE);
+	ingest->change_context =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc change", ALLOCSET_DEFAULT_SIZES);
+	ingest->stager = cdc_stager_create();
+	ingest->awaiting = -1;
+	ingest->began_at = GetCurrentTimestamp();
+	return ingest;
+}
+
+static void
+skip(CdcIngest *ingest, const Job *job, const char *kind)
+{
+	MemoryContext old = MemoryContextSwitchTo(ingest->context);
+
+	ingest->tallies = cdc_tally_add(ingest->tallies, &job->parcel, kind);
+	MemoryContextSwitchTo(old);
+}
+
+/* A note has been made, unless the subject is empty. */
+static void
+release_awaiting(CdcIngest *ingest, Oid target, CdcBytes subject)
+{
+	MemoryContext old;
+	ListCell *cell;
+	List *ids;
+
+	if (subject.len > 0 && ingest->awaiting < 0)
+		ingest->awaiting = cdc_any_message_awaits();
+	if (subject.len == 0 || ingest->awaiting == 0)
+		return;
+	ids = cdc_messages_awaiting(target, subject);
+	old = MemoryContextSwitchTo(ingest->context);
+	foreach(cell, ids)
+		ingest->released =
+			lappend(ingest->released, memcpy(palloc(sizeof(int64)), lfirst(cell), sizeof(int64)));
+	MemoryContextSwitchTo(old);
+}
+
+static void
+identify_held(void *arg)
+{
+	Job *job = arg;
+
+	job->held_identity = cdc_held_identity(&job->parcel, job->draft.change ? &job->decoded : NULL);
+}
+
+/* Holds the change in hand, or the whole message if there is none. */
+static void
+hold(CdcIngest *ingest, Job *job)
+{
+	const CdcChange *change = job->draft.change;
+	CdcParcel part = job->parcel;
+	ErrorData *error;
+
+	if (change != NULL)
+		part.text = cdc_excerpt(&job->message, change, &part.places_before);
+	if (change != NULL && job->decoded.position.kind == CDC_POSITION_IN_TRANSACTION)
+		part.commit = job->decoded.position.parts[0].small;
+	if (job->draft.lane != NULL)
+		part.target = job->draft.lane->reg->relid;
+	if (!cdc_attempt(identify_held, job, &error))
+		job->held_identity = cdc_held_identity(&part, NULL);
+	job->parcel.hold = 0;
+	if (!cdc_hold_message(&part, &job->obstacle, job->held_identity))
+		return;
+
+	ingest->held++;
+	if (job->obstacle.awaits.len > 0)
+		ingest->awaiting = true;
+	if (ingest->last_problem != NULL && job->obstacle.awaits.len > 0)
+		return;
+	if (ingest->last_problem != NULL)
+		pfree(ingest->last_problem);
+	ingest->last_problem = MemoryContextStrdup(
+		ingest->context, psprintf("A message (%s): %s", job->obstacle.reason, job->obstacle.detail));
+}
+
+static bool
+attempt(void (*step)(void *job), Job *job)
+{
+	const CdcNode *column;
+	ErrorData *error;
+
+	if (cdc_attempt(step, job, &error))
+		return true;
+	column = job->draft.column;
+	job->obstacle = (CdcObstacle){CDC_REASON_BAD_MESSAGE, cdc_error_text(error)};
+	if (column != NULL)
+		job->obstacle = (CdcObstacle){
+			error->sqlerrcode == CDC_ERRCODE_AMBIGUOUS ? CDC_REASON_AMBIGUOUS_VALUE :
+														 CDC_REASON_BAD_VALUE,
+			psprintf("column \"%s\": %s", cdc_clip(column->name), job->obstacle.detail)};
+	return false;
+}
+
+static void
+decode(void *arg)
+{
+	Job *job = arg;
+
+	job->message = (CdcMessage){job->parcel.text, job->parcel.places_before,
+								job->parcel.options->order_by_seq != 0};
+	if (job->parcel.text.data == NULL)
+		job->message.kind = CDC_MESSAGE_TOMBSTONE;
+	else
+		cdc_decode(job->parcel.format, &job->message);
+}
+
+/* This hashes all that the later steps will, so they cannot fail at it. */
+static void
+identify(void *arg)
+{
+	Job *job = arg;
+
+	cdc_draft_find_keys(&job->draft);
+	cdc_identify(&job->parcel, &job->draft, &job->event);
+	if (job->draft.has_old_row || job->draft.moves)
+		(void) cdc_node_hash(job->draft.change->old, 0);
+}
+
+static void
+read_values(void *arg)
+{
+	cdc_draft_read(&((Job *) arg)->draft);
+}
+
+/* Debezium's delete and insert for a key change.  False if the change must be held. */
+static bool
+pair_up(CdcIngest *ingest, Job *job)
+{
+	const CdcChange *change = &job->decoded;
+	int64 lsn = change->position.kind >= CDC_POSITION_AFTER_COMMIT ?
+					change->position.parts[1].small :
+					0;
+
+	if (job->message.rekeying != CDC_REKEY_BY_PAIR || change->snapshot)
+		return true;
+	if (change->op == CDC_OP_DELETE && lsn != 0 && job->draft.data != NULL)
+		release_awaiting(ingest, job->draft.lane->reg->relid, cdc_note_delete(&job->draft, lsn));
+	return change->op != CDC_OP_INSERT || cdc_pair_insert(&job->draft, lsn, &job->obstacle);
+}
+
+static void
+stage(CdcIngest *ingest, Job *job)
+{
+	const CdcDraft *draft = &job->draft;
+	CdcDelivery *event = &job->event;
+	int places_before;
+
+	event->op = draft->change->op;
+	event->version = cdc_position_version(&draft->change->position);
+	event->data = draft->data;
+	event->old_key = draft->old_key_data;
+	event->literal = true;
+	event->message = cdc_excerpt(&job->message, draft->change, &places_before);
+	event->reading = cdc_describe_reading(job->parcel.format, draft);
+	cdc_stager_add(ingest->stager, draft->lane->reg->relid, event);
+	ingest->staged++;
+}
+
+/* For a change that has its lane.  False if it must be held. */
+static bool
+deliver(CdcIngest *ingest, Job *job)
+{
+	CdcDraft *draft = &job->draft;
+	CdcChange *change = draft->change;
+	CdcWhichRow which;
+
+	if (!attempt(identify, job))
+		return false;
+	if (change->position.kind >= CDC_POSITION_SNAPSHOT)
+		cdc_place_among_snapshots(draft->lane, &change->position);
+	which = cdc_which_row(draft, &job->obstacle);
+	draft->fill_from_old = which == CDC_ROW_DISPLACED;
+	if (which == CDC_ROW_UNCERTAIN || !attempt(read_values, job) || !pair_up(ingest, job))
+		return false;
+
+	if (cdc_op_is_upsert(change->op))
+		cdc_note_arrival(draft);
+	if (which == CDC_ROW_DISPLACED && change->op == CDC_OP_DELETE)
+		skip(ingest, job, "replaced");
+	else
+		stage(ingest, job);
+	return true;
+}
+
+/* A row that is held for its route keeps its commit position, which outlasts the note. */
+static void
+take_change(CdcIngest *ingest, Job *job, CdcChange *change)
+{
+	const CdcParcel *parcel = &job->parcel;
+	bool placed = change->position.kind != CDC_POSITION_IN_TRANSACTION ||
+				  cdc_find_commit(&ingest->last_commit, parcel, &change->position, &job->obstacle);
+	Oid target = parcel->target;
+
+	job->decoded = *change;
+	job->draft = (CdcDraft){parcel->options, &job->message, change};
+	job->event = (CdcDelivery){0};
+	if (!OidIsValid(target))
+	{
+		const CdcRoute *route = cdc_route(&ingest->router, parcel->sender, change->table);
+
+		if (route->targets == NIL && parcel->options->skip_unrouted)
+		{
+			skip(ingest, job, "unrouted");
+			return;
+		}
+		if (list_length(route->targets) == 1)
+			target = linitial_oid(route->targets);
+		else
+			job->obstacle =
+				(CdcObstacle){route->targets ? CDC_REASON_AMBIGUOUS_ROUTE : CDC_REASON_NO_ROUTE,
+							  cdc_route_problem(route)};
+	}
+	if (OidIsValid(target))
+		job->draft.lane = cdc_router_lane(&ingest->router, target);
+	if (!OidIsValid(target) || !placed || !deliver(ingest, job))
+		hold(ingest, job);
+}
+
+static void
+take_message(CdcIngest *ingest, const CdcParcel *parcel)
+{
+	Job job = {*parcel};
+	ListCell *cell;
+
+	if (OidIsValid(parcel->target))
+		(void) cdc_router_lane(&ingest->router, parcel->target);
+	if (!attempt(decode, &job))
+	{
+		hold(ingest, &job);
+		return;
+	}
+	if (job.message.kind != CDC_MESSAGE_CHANGES)
+		skip(ingest, &job, skipped_kinds[job.message.kind]);
+	if (job.message.commit.kind == CDC_POSITION_KNOWN)
+		release_awaiting(ingest, InvalidOid,
+						 cdc_note_commit(&ingest->last_commit, parcel, &job.message.commit));
+
+	MemoryContextSwitchTo(ingest->change_context);
+	foreach(cell, job.message.changes)
+	{
+		CHECK_FOR_INTERRUPTS();
+		take_change(ingest, &job, lfirst(cell));
+		MemoryContextReset(ingest->change_context);
+	}
+}
+
+/* One that another transaction has, or that we may no longer stage, waits for cdc.retry(). */
+static void
+take_released(CdcIngest *ingest, int64 id)
+{
+	CdcParcel parcel;
+
+	if (!cdc_read_held_message(id, &parcel) || !cdc_has_right(parcel.target, CDC_WRITE) ||
+		!cdc_take_held_message(id, false))
+		return;
+	ingest->held -= parcel.received_at >= ingest->began_at;
+	take_message(ingest, &parcel);
+}
+
+void
+cdc_ingest_add(CdcIngest *ingest, const CdcParcel *parcel)
+{
+	MemoryContext old = MemoryContextSwitchTo(ingest->message_context);
+
+	take_message(ingest, parcel);
+	for (int i = 0; i < list_length(ingest->released); i++)
+	{
+		MemoryContextReset(ingest->message_context);
+		MemoryContextSwitchTo(ingest->message_context);
+		take_released(ingest, *(int64 *) list_nth(ingest->released, i));
+	}
+	list_free_deep(ingest->released);
+	ingest->released = NIL;
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(ingest->message_context);
+}
+
+/* Where a message's first change would go; InvalidOid if nowhere. */
+Oid
+cdc_ingest_destination(CdcIngest *ingest, const CdcParcel *parcel)
+{
+	Job job = {*parcel};
+	const CdcRoute *route;
+
+	if (OidIsValid(parcel->target) || !attempt(decode, &job) || job.message.changes == NIL)
+		return parcel->target;
+	route = cdc_route(&ingest->router, parcel->sender,
+					  ((CdcChange *) linitial(job.message.changes))->table);
+	return list_length(route->targets) == 1 ? linitial_oid(route->targets) : InvalidOid;
+}
+
+static void
+tidy_now_and_then(void)
+{
+	static TransactionId tidied;
+	TransactionId xid = GetTopTransactionIdIfAny();
+
+	if (xid == tidied || !TransactionIdIsValid(xid) ||
+		cdc_hash(CDC_NO_BYTES, xid) % TIDY_EVERY != 0)
+		return;
+	tidied = xid;
+	cdc_notes_expire();
+	cdc_tallies_combine();
+}
+
+/* Returns the number of events staged. */
+int64
+cdc_ingest_finish(CdcIngest *ingest)
+{
+	MemoryContext old = MemoryContextSwitchTo(ingest->message_context);
+	long long held = ingest->held;
+
+	cdc_stager_finish(ingest->stager);
+	cdc_tallies_save(ingest->tallies);
+	tidy_now_and_then();
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(ingest->message_context);
+	MemoryContextDelete(ingest->change_context);
+	if (held > 0)
+		ereport(WARNING,
+				(errmsg_plural("%lld message was held", "%lld messages were held", held, held),
+				 errdetail_internal("%s", ingest->last_problem),
+				 errhint("See cdc.held. cdc.retry() takes options too.")));
+	return ingest->staged;
+}
+
+static void
+forget_target(Oid target)
+{
+	cdc_notes_clear(target);
+	(void) cdc_forget_held_messages(target, true);
+}
+
+void
+cdc_ingest_init(void)
+{
+	cdc_message_hooks = (CdcMessageHooks){cdc_add_declared_columns, cdc_reread_data};
+	cdc_on_forget(forget_target);
+}

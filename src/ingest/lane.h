@@ -1,0 +1,44 @@
+/*
+ * lane.h
+ *	  What ingest needs to know of a target.
+ *
+ * It comes from the catalog caches with no lock on the table, so that a producer
+ * does not wait for an apply that alters it.  None of the table's code is run.
+ */
+#ifndef CDC_LANE_H
+#define CDC_LANE_H
+
+#include "catalog/registry.h"
+#include "formats/values.h"
+
+/* A name that messages use, and the column that it stands for. */
+typedef struct CdcLaneField
+{
+	CdcBytes name;
+	AttrNumber attnum; /* 0 if there is none */
+	int key_part;	   /* or -1 */
+	bool not_null;
+	CdcWanted wanted;
+} CdcLaneField;
+
+typedef struct CdcLane
+{
+	MemoryContext context;
+	const CdcRegistration *reg;
+	List *fields;
+	int next_field; /* the likeliest to be asked for */
+
+	bool has_nullable;
+	List *nullable;
+
+	/* See order.c and rekey.c. */
+	bool has_landmarks;
+	List *landmarks;
+	int64 last_delete;
+} CdcLane;
+
+extern CdcLane *cdc_lane_create(const CdcRegistration *reg);
+extern const CdcLaneField *cdc_lane_field(CdcLane *lane, CdcBytes name);
+extern List *cdc_lane_nullable(CdcLane *lane);
+
+#endif

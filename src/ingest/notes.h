@@ -1,0 +1,31 @@
+/*
+ * notes.h
+ *	  What one message tells about others, kept from call to call.
+ *
+ * Notes are only ever inserted and deleted, so producers never wait for each
+ * other here.  Each sees the notes that the others have committed.
+ */
+#ifndef CDC_NOTES_H
+#define CDC_NOTES_H
+
+#include "catalog/tables.h"
+
+/* The first byte of a subject.  These letters are stored. */
+typedef enum CdcNoteKind
+{
+	CDC_NOTE_ARRIVAL = 'a', /* of a row at a key, in a transaction */
+	CDC_NOTE_COMMIT = 'c',	/* of a sender's transaction; it has no target */
+	CDC_NOTE_DELETE = 'd',	/* at an LSN */
+	CDC_NOTE_LANDMARK = 'l' /* the only kind that does not expire */
+} CdcNoteKind;
+
+extern StringInfoData cdc_note_subject(CdcNoteKind kind);
+extern void cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value);
+extern void cdc_notes_scan(CdcScan *scan, Oid target, CdcBytes subject);
+extern bool cdc_notes_next(CdcScan *scan, CdcBytes *value);
+extern void cdc_notes_expire(void);
+extern void cdc_notes_clear(Oid target);
+
+extern bool cdc_scan_take(CdcScan *scan, bool wait);
+
+#endif

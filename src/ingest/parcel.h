@@ -1,0 +1,72 @@
+/*
+ * parcel.h
+ *	  A message with what its sender said of it, and one of its changes on the way
+ *	  to becoming an event.
+ */
+#ifndef CDC_PARCEL_H
+#define CDC_PARCEL_H
+
+#include "formats/format.h"
+#include "ingest/lane.h"
+
+typedef struct CdcParcel
+{
+	const CdcFormat *format;
+	CdcBytes text; /* has no data for NULL, as has the origin */
+	Numeric seq;   /* or NULL */
+	CdcBytes origin;
+	Oid target; /* or InvalidOid */
+	const CdcOptions *options;
+	Oid sender;
+
+	/* If it has been held. */
+	int places_before;
+	int64 commit; /* 0 if unknown */
+	int64 hold;
+	int attempts;
+	TimestampTz received_at;
+} CdcParcel;
+
+typedef struct CdcDraft
+{
+	const CdcOptions *options;
+	const CdcMessage *message;
+	CdcChange *change;
+	CdcLane *lane;
+
+	/* From cdc_draft_find_keys, by part; NULL where an image has none. */
+	const CdcNode *key[INDEX_MAX_KEYS];
+	const CdcNode *old_key[INDEX_MAX_KEYS];
+	bool moves;
+	bool has_old_row; /* more than its key */
+
+	/* See rekey.c. */
+	bool has_arrived;	/* a row has come to its old key in this transaction */
+	bool fill_from_old; /* its old self is not in the target */
+
+	/* From cdc_draft_read. */
+	Jsonb *data;
+	Jsonb *old_key_data;
+	bool has_unknown_columns;
+	bool has_placeholders;
+	const CdcNode *column; /* being read */
+} CdcDraft;
+
+/* Why a change cannot be staged now. */
+typedef struct CdcObstacle
+{
+	const char *reason;
+	const char *detail;
+	CdcBytes awaits; /* the subject of a note that would remove it */
+} CdcObstacle;
+
+/* Shown to users, who may rely on them; docs/connectors.md explains each. */
+#define CDC_REASON_AMBIGUOUS_ROUTE "ambiguous_route"
+#define CDC_REASON_AMBIGUOUS_VALUE "ambiguous_value"
+#define CDC_REASON_BAD_MESSAGE "bad_message"
+#define CDC_REASON_KEY_SWAP "key_swap"
+#define CDC_REASON_MISSING_COMMIT "missing_commit"
+#define CDC_REASON_MISSING_DELETE "missing_delete"
+#define CDC_REASON_NO_ROUTE "no_route"
+
+#endif

@@ -1,0 +1,186 @@
+/*
+ * reread.c
+ *	  An event keeps its message, and its "reading": a format byte, flags, the name
+ *	  of the message's format, and the options.  Only its data is read again; its
+ *	  id, version and old key stay.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "codec/json.h"
+#include "common/guard.h"
+#include "engine/drift.h"
+#include "ingest/draft.h"
+#include "ingest/reread.h"
+
+#define READING_FORMAT 1
+
+#define READ_AGAIN 0x01 /* the data is only a sketch */
+#define READ_FILL_FROM_OLD 0x02
+
+typedef struct Reading
+{
+	uint8 flags;
+	CdcBytes format;
+	CdcBytes options;
+} Reading;
+
+typedef struct Rereading
+{
+	const CdcDelivery *event;
+	CdcMessage message;
+	CdcDraft draft;
+} Rereading;
+
+typedef struct TypeLookup
+{
+	const CdcDialect *dialect;
+	const CdcNode *declared;
+	Oid type;
+	int32 typmod;
+} TypeLookup;
+
+static CdcBytes
+pack_reading(Reading reading)
+{
+	StringInfoData buf = cdc_small_buffer();
+
+	cdc_put_byte(&buf, READING_FORMAT);
+	cdc_put_byte(&buf, reading.flags);
+	cdc_put_bytes(&buf, reading.format);
+	cdc_put_raw(&buf, reading.options);
+	return cdc_buffer_bytes(&buf);
+}
+
+static Reading
+unpack_reading(CdcBytes in)
+{
+	Reading reading;
+
+	cdc_check_format(&in, READING_FORMAT);
+	reading.flags = cdc_get_byte(&in);
+	reading.format = cdc_get_bytes(&in);
+	reading.options = in;
+	return reading;
+}
+
+CdcBytes
+cdc_describe_reading(const CdcFormat *format, const CdcDraft *draft)
+{
+	return pack_reading((Reading){(draft->has_unknown_columns ? READ_AGAIN : 0) |
+									  (draft->fill_from_old ? READ_FILL_FROM_OLD : 0),
+								  cdc_string_bytes(format->name), draft->options->text});
+}
+
+/* The options of the text, with those given, if any, in place of their namesakes. */
+const CdcOptions *
+cdc_amend_options(CdcBytes text, Jsonb *options)
+{
+	if (options != NULL && text.len > 0)
+		options = DatumGetJsonbP(DirectFunctionCall2(
+			jsonb_concat, JsonbPGetDatum(cdc_json_parse(text)), JsonbPGetDatum(options)));
+	return cdc_options_parse(options ? cdc_string_bytes(cdc_json_text(options)) : text);
+}
+
+/* The event will be read again even if it is staged anew. */
+CdcBytes
+cdc_amend_reading(CdcBytes packed, Jsonb *options)
+{
+	Reading reading = unpack_reading(packed);
+
+	reading.flags |= READ_AGAIN;
+	reading.options = cdc_amend_options(reading.options, options)->text;
+	return pack_reading(reading);
+}
+
+static void
+decode(void *arg)
+{
+	Rereading *rereading = arg;
+	Reading reading = unpack_reading(rereading->event->reading);
+	CdcMessage *message = &rereading->message;
+
+	*message = (CdcMessage){rereading->event->message, .ignore_positions = true};
+	cdc_decode(cdc_find_format(reading.format), message);
+	if (list_length(message->changes) != 1)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_EXCEPTION),
+				 errmsg("the event's message does not have exactly one change")));
+	rereading->draft =
+		(CdcDraft){cdc_options_parse(reading.options), message, linitial(message->changes),
+				   .fill_from_old = (reading.flags & READ_FILL_FROM_OLD) != 0};
+}
+
+static void
+read_values(void *draft)
+{
+	cdc_draft_find_keys(draft);
+	cdc_draft_read(draft);
+}
+
+/* Raises an error for the engine to hold the event with. */
+Jsonb *
+cdc_reread_data(CdcTarget *target, const CdcDelivery *event, bool was_held)
+{
+	Rereading rereading = {event};
+	CdcDraft *draft = &rereading.draft;
+	ErrorData *error;
+
+	if (!was_held && !(unpack_reading(event->reading).flags & READ_AGAIN))
+		return event->data;
+	decode(&rereading);
+	draft->lane = cdc_lane_create(target->reg);
+	if (cdc_attempt(read_values, draft, &error))
+		return draft->data;
+	if (draft->column != NULL)
+		error->message = psprintf("column \"%s\": %s", cdc_clip(draft->column->name), error->message);
+	ReThrowError(error);
+}
+
+static bool
+look_up_type(void *arg)
+{
+	TypeLookup *lookup = arg;
+	const char *name = lookup->dialect->sql_type(lookup->declared);
+
+	if (name != NULL)
+		parseTypeString(name, &lookup->type, &lookup->typmod, 0);
+
+	/* A sender may name only types that bring no code with them. */
+	return name != NULL && lookup->type < FirstGenbkiObjectId &&
+		   get_typtype(lookup->type) != TYPTYPE_PSEUDO;
+}
+
+static bool
+lacks_column(const CdcRun *run, CdcBytes name)
+{
+	int number = cdc_target_find_column(run->target, name);
+
+	return number < 0 || run->target->columns[number].attnum == 0;
+}
+
+/* The engine adds those that remain, by the kind of their values. */
+void
+cdc_add_declared_columns(CdcRun *run, const CdcDelivery *event)
+{
+	Rereading rereading = {event};
+	ErrorData *error;
+
+	if (!(unpack_reading(event->reading).flags & READ_AGAIN) ||
+		!cdc_attempt(decode, &rereading, &error) || rereading.message.dialect->sql_type == NULL)
+		return;
+	for (cdc_each_child(value, rereading.draft.change->row))
+	{
+		TypeLookup lookup = {rereading.message.dialect, value->declared};
+
+		if (value->declared != NULL && !value->optional && lacks_column(run, value->name) &&
+			cdc_guard(look_up_type, &lookup, &error))
+			(void) cdc_drift_add_column(run, cdc_fold_name(value->name, false), lookup.type,
+										lookup.typmod);
+	}
+}

@@ -1,0 +1,14 @@
+/*
+ * retry.h
+ *	  What cdc.retry() and cdc.discard() do with held messages.
+ */
+#ifndef CDC_RETRY_H
+#define CDC_RETRY_H
+
+#include "utils/jsonb.h"
+
+/* The target and the id are 0 for any.  Both return how many. */
+extern int64 cdc_retry_messages(Oid target, int64 id, Jsonb *options);
+extern int64 cdc_discard_messages(Oid target, int64 id);
+
+#endif

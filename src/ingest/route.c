@@ -1,0 +1,230 @@
+/*
+ * route.c
+ *	  Matching source_table with the names in messages.
+ *
+ * It is the last one, two or three parts of the name; for a source that has no
+ * schemas, the database comes next to the table.  Letter case counts only if some
+ * target matches with it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/access.h"
+#include "catalog/enroll.h"
+#include "catalog/key.h"
+#include "common/sql.h"
+#include "ingest/route.h"
+#include "store/log.h"
+
+#define MAX_REMEMBERED_ROUTES 4096
+
+typedef enum Match
+{
+	MATCH_NONE,
+	MATCH_FOLDED,
+	MATCH_EXACT
+} Match;
+
+typedef struct Search
+{
+	CdcRoute *route;
+	CdcBytes parts[CDC_NAME_PARTS]; /* those that are there */
+	int nparts;
+	Match best;
+} Search;
+
+static Match
+match_part(CdcBytes wanted, CdcBytes given)
+{
+	if (cdc_bytes_equal(wanted, given))
+		return MATCH_EXACT;
+	return cdc_bytes_equal_folded(wanted, given) ? MATCH_FOLDED : MATCH_NONE;
+}
+
+/* Takes the last part of a dotted name, without its quotes. */
+static CdcBytes
+take_last_part(CdcBytes *name)
+{
+	CdcBytes part;
+	bool quoted = false;
+	int start = name->len;
+
+	for (; start > 0 && (quoted || name->data[start - 1] != '.'); start--)
+		quoted ^= name->data[start - 1] == '"' || name->data[start - 1] == '`';
+	part = cdc_bytes_trim(cdc_bytes(name->data + start, name->len - start));
+	name->len = Max(start - 1, 0);
+	if (part.len >= 2 && (part.data[0] == '"' || part.data[0] == '`'))
+		return cdc_bytes(part.data + 1, part.len - 2);
+	return part;
+}
+
+static Match
+match_source_table(const Search *search, CdcBytes pattern)
+{
+	Match match = MATCH_EXACT;
+
+	for (int i = search->nparts - 1; i >= 0 && pattern.len > 0; i--)
+	{
+		Match part = match_part(take_last_part(&pattern), search->parts[i]);
+
+		match = Min(match, part);
+	}
+	return pattern.len == 0 ? match : MATCH_NONE;
+}
+
+static bool
+may_write(Oid role, Oid target)
+{
+	CdcScope scope;
+	bool may;
+
+	cdc_scope_begin(&scope);
+	if (role != GetUserId())
+		cdc_scope_become(&scope, role, PG_CATALOG_NAMESPACE);
+	may = cdc_has_right(target, CDC_WRITE);
+	cdc_scope_end(&scope);
+	return may;
+}
+
+static void
+consider(Search *search, Oid target, Datum source_table)
+{
+	CdcRoute *route = search->route;
+	char *name = get_rel_name(target);
+	Match match;
+
+	if (name == NULL)
+		return;
+	if (source_table != (Datum) 0)
+		match = match_source_table(search, cdc_datum_bytes(source_table));
+	else
+		match = match_part(cdc_string_bytes(name),
+						   cdc_string_bytes(cdc_fold_name(route->table[CDC_TABLE], false)));
+	if (match == MATCH_NONE || match < search->best || !may_write(route->sender, target))
+		return;
+	route->targets = lappend_oid(match > search->best ? NIL : route->targets, target);
+	search->best = match;
+}
+
+/* A table with staged events is a target even before its first apply. */
+static void
+find_targets(CdcRoute *route)
+{
+	List *unregistered = cdc_log_pending_targets(GetLatestSnapshot());
+	AttrNumber source_table = get_attnum(cdc_relation("registry"), "source_table");
+	Search search = {route};
+	ListCell *cell;
+	CdcScan scan;
+
+	for (int i = 0; i < CDC_NAME_PARTS; i++)
+	{
+		if (route->table[i].len > 0)
+			search.parts[search.nparts++] = route->table[i];
+	}
+	cdc_scan_open(&scan, "registry", "registry_pkey", GetLatestSnapshot());
+	while (cdc_scan_next(&scan))
+	{
+		Oid target = DatumGetObjectId(cdc_scan_datum(&scan, 1));
+
+		unregistered = list_delete_oid(unregistered, target);
+		consider(&search, target, cdc_scan_datum(&scan, source_table));
+	}
+	cdc_scan_close(&scan);
+	foreach(cell, unregistered)
+		consider(&search, lfirst_oid(cell), (Datum) 0);
+}
+
+static bool
+is_route_for(const CdcRoute *route, Oid sender, const CdcBytes *table)
+{
+	for (int i = CDC_TABLE; i >= 0; i--)
+	{
+		if (!cdc_bytes_equal(route->table[i], table[i]))
+			return false;
+	}
+	return route->sender == sender;
+}
+
+const CdcRoute *
+cdc_route(CdcRouter *router, Oid sender, const CdcBytes *table)
+{
+	CdcRoute found = {sender, {table[0], table[1], table[2]}};
+	bool remember = list_length(router->routes) < MAX_REMEMBERED_ROUTES &&
+					table[0].len + table[1].len + table[2].len < NAMEDATALEN * 12;
+	MemoryContext old;
+	CdcRoute *route;
+	ListCell *cell;
+
+	foreach(cell, router->routes)
+	{
+		if (is_route_for(lfirst(cell), sender, table))
+			return lfirst(cell);
+	}
+	if (table[CDC_TABLE].len > 0)
+		find_targets(&found);
+
+	old = MemoryContextSwitchTo(remember ? router->context : CurrentMemoryContext);
+	route = palloc(sizeof(CdcRoute));
+	*route = (CdcRoute){sender, .targets = list_copy(found.targets)};
+	for (int i = 0; i < CDC_NAME_PARTS; i++)
+		route->table[i] = cdc_bytes_copy(table[i]);
+	if (remember)
+		router->routes = lappend(router->routes, route);
+	MemoryContextSwitchTo(old);
+	return route;
+}
+
+/* For a route that has no target, or several. */
+char *
+cdc_route_problem(const CdcRoute *route)
+{
+	StringInfoData name;
+
+	if (route->table[CDC_TABLE].len == 0)
+		return "The message names no table. Send it again with a target.";
+	initStringInfo(&name);
+	for (int i = 0; i < CDC_NAME_PARTS; i++)
+	{
+		if (route->table[i].len > 0)
+			appendStringInfo(&name, "%s%s", name.len > 0 ? "." : "", cdc_clip(route->table[i]));
+	}
+	if (route->targets == NIL)
+		return psprintf("No target that the sender may write takes source table %s. Name one with "
+						"cdc.register(..., source_table => ...), and call cdc.retry().",
+						name.data);
+	return psprintf("Both %s and %s take source table %s. Tell them apart with "
+					"cdc.register(..., source_table => ...), and call cdc.retry().",
+					cdc_sql_relation(linitial_oid(route->targets)),
+					cdc_sql_relation(lsecond_oid(route->targets)), name.data);
+}
+
+/* Raises an error unless the current role may send events to the table. */
+CdcLane *
+cdc_router_lane(CdcRouter *router, Oid target)
+{
+	CdcRegistration *reg;
+	MemoryContext old;
+	ListCell *cell;
+
+	foreach(cell, router->lanes)
+	{
+		if (((CdcLane *) lfirst(cell))->reg->relid == target)
+			return lfirst(cell);
+	}
+	cdc_check_right(target, CDC_WRITE);
+	old = MemoryContextSwitchTo(router->context);
+	reg = cdc_registration_read(target, GetLatestSnapshot());
+	if (reg == NULL)
+	{
+		cdc_check_first_use(target);
+		reg = cdc_registration_create(target);
+		reg->key = cdc_default_key(target, false);
+	}
+	router->lanes = lappend(router->lanes, cdc_lane_create(reg));
+	MemoryContextSwitchTo(old);
+	return llast(router->lanes);
+}

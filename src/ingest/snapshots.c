@@ -1,0 +1,224 @@
+/*
+ * snapshots.c
+ *	  A change is placed by the commit before it, and then by its own LSN.  That
+ *	  leaves one doubt: a change that names the same commit as a snapshot, or none,
+ *	  and has a lower LSN.  It may be from the stream before the snapshot, or from
+ *	  a transaction that was open when the slot was made and so comes after.
+ *
+ * We keep a few landmarks for each target, and whichever of the two arrives second
+ * gives way: the change is raised above the snapshot, or the snapshot is lowered.
+ */
+#include "postgres.h"
+
+#include "ingest/notes.h"
+#include "ingest/snapshots.h"
+
+#define MAX_LANDMARKS 1000
+
+/* Leaves room for the two halves of a key change, which share an LSN. */
+#define ROOM 4
+
+/* These numbers are stored. */
+typedef enum LandmarkKind
+{
+	SNAPSHOT = 0,
+	FIRST_CHANGE = 1, /* of a transaction that names no commit before it */
+	COMMIT = 2		  /* the first seen after each of the above */
+} LandmarkKind;
+
+typedef struct Landmark
+{
+	LandmarkKind kind;
+	int64 commit; /* that it names, or 0 */
+	int64 lsn;
+	int64 time;
+	int64 detail; /* where a snapshot was placed; a change's transaction */
+} Landmark;
+
+static void
+remember(CdcLane *lane, Landmark landmark)
+{
+	MemoryContext old = MemoryContextSwitchTo(lane->context);
+
+	lane->landmarks =
+		lappend(lane->landmarks, memcpy(palloc(sizeof(Landmark)), &landmark, sizeof(Landmark)));
+	MemoryContextSwitchTo(old);
+}
+
+static void
+load_landmarks(CdcLane *lane)
+{
+	StringInfoData subject = cdc_note_subject(CDC_NOTE_LANDMARK);
+	CdcBytes value;
+	CdcScan scan;
+
+	cdc_notes_scan(&scan, lane->reg->relid, cdc_buffer_bytes(&subject));
+	while (list_length(lane->landmarks) < MAX_LANDMARKS && cdc_notes_next(&scan, &value))
+	{
+		Landmark landmark = {(LandmarkKind) cdc_get_byte(&value)};
+
+		landmark.commit = (int64) cdc_get_varint(&value);
+		landmark.lsn = (int64) cdc_get_varint(&value);
+		landmark.time = (int64) cdc_get_varint(&value);
+		landmark.detail = (int64) cdc_get_varint(&value);
+		remember(lane, landmark);
+	}
+	cdc_scan_close(&scan);
+	lane->has_landmarks = true;
+}
+
+static void
+add_landmark(CdcLane *lane, Landmark landmark)
+{
+	StringInfoData subject = cdc_note_subject(CDC_NOTE_LANDMARK);
+	StringInfoData value = cdc_small_buffer();
+
+	cdc_put_byte(&value, landmark.kind);
+	cdc_put_varint(&value, landmark.commit);
+	cdc_put_varint(&value, landmark.lsn);
+	cdc_put_varint(&value, landmark.time);
+	cdc_put_varint(&value, landmark.detail);
+	cdc_notes_add(lane->reg->relid, cdc_buffer_bytes(&subject), cdc_buffer_bytes(&value));
+	if (list_length(lane->landmarks) >= MAX_LANDMARKS)
+	{
+		pfree(linitial(lane->landmarks));
+		lane->landmarks = list_delete_first(lane->landmarks);
+	}
+	remember(lane, landmark);
+}
+
+/* The LSN of the highest landmark of the kind that is not above the limit; 0 if none. */
+static int64
+highest(const CdcLane *lane, LandmarkKind kind, int64 limit)
+{
+	int64 lsn = 0;
+	ListCell *cell;
+
+	foreach(cell, lane->landmarks)
+	{
+		const Landmark *landmark = lfirst(cell);
+
+		if (landmark->kind == kind && landmark->lsn <= limit)
+			lsn = Max(lsn, landmark->lsn);
+	}
+	return lsn;
+}
+
+/*
+ * Whether a change with a lower LSN comes after the snapshot.  "likely" says that it
+ * arrived second, and can be of the first transaction streamed.  A snapshot's time
+ * may be when its table was read, so an earlier commit time proves little then.
+ */
+static bool
+follows(const CdcLane *lane, const Landmark *change, const Landmark *snapshot, bool likely)
+{
+	bool has_times = change->time != 0 && snapshot->time != 0;
+	int64 before;
+
+	if (change->commit != snapshot->commit || change->lsn >= snapshot->lsn ||
+		highest(lane, COMMIT, snapshot->lsn) > change->lsn)
+		return false;
+	if (has_times && change->time != snapshot->time && (change->time > snapshot->time || !likely))
+		return change->time > snapshot->time;
+
+	/* A transaction that was open when the slot was made is close to it. */
+	before = Max(change->commit, highest(lane, SNAPSHOT, change->lsn));
+	return (likely && before == 0) || snapshot->lsn - change->lsn <= change->lsn - before;
+}
+
+static void
+place_snapshot(CdcLane *lane, CdcPosition *position)
+{
+	CdcPart *parts = position->parts;
+	Landmark snapshot = {SNAPSHOT, parts[0].small, parts[1].small, position->time, parts[1].small};
+	bool known = false;
+	ListCell *cell;
+
+	foreach(cell, lane->landmarks)
+	{
+		const Landmark *other = lfirst(cell);
+
+		known = other->kind == SNAPSHOT && other->lsn == snapshot.lsn &&
+				other->commit == snapshot.commit;
+		if (known)
+		{
+			snapshot = *other;
+			break;
+		}
+		if (other->kind == FIRST_CHANGE && follows(lane, other, &snapshot, false))
+			snapshot.detail = Min(snapshot.detail, other->lsn);
+	}
+	if (!known)
+		add_landmark(lane, snapshot);
+
+	if (snapshot.commit != 0)
+		parts[1].small--;
+	else
+		*position = cdc_position(CDC_POSITION_KNOWN, snapshot.detail, 0, snapshot.lsn);
+}
+
+static void
+note_change(CdcLane *lane, const Landmark *change)
+{
+	ListCell *cell;
+
+	if (change->commit != 0)
+	{
+		int64 limit = change->commit - 1;
+		int64 start = Max(highest(lane, SNAPSHOT, limit), highest(lane, FIRST_CHANGE, limit));
+
+		if (highest(lane, COMMIT, PG_INT64_MAX) <= start)
+			add_landmark(lane, (Landmark){COMMIT, .lsn = change->commit});
+		return;
+	}
+	foreach(cell, lane->landmarks)
+	{
+		const Landmark *other = lfirst(cell);
+
+		if (other->kind == FIRST_CHANGE && other->detail == change->detail &&
+			other->lsn <= change->lsn)
+			return;
+	}
+	add_landmark(lane, *change);
+}
+
+static void
+place_change(CdcLane *lane, CdcPosition *position)
+{
+	CdcPart *parts = position->parts;
+	Landmark change = {FIRST_CHANGE, parts[0].small, parts[1].small, position->time,
+					   position->transaction};
+	bool names_commit = position->kind == CDC_POSITION_AFTER_COMMIT;
+	int64 raised = 0;
+	ListCell *cell;
+
+	foreach(cell, lane->landmarks)
+	{
+		const Landmark *snapshot = lfirst(cell);
+
+		if (snapshot->kind == SNAPSHOT && follows(lane, &change, snapshot, names_commit))
+			raised = Max(raised, snapshot->detail);
+	}
+	if (names_commit)
+		note_change(lane, &change);
+
+	if (change.commit == 0)
+		parts[0].small = Max(raised, change.lsn);
+	else if (raised != 0 && change.lsn < PG_INT64_MAX / ROOM)
+	{
+		parts[1].small = raised - 1;
+		parts[2].small += change.lsn * ROOM;
+	}
+}
+
+/* For the kinds of position from CDC_POSITION_SNAPSHOT on. */
+void
+cdc_place_among_snapshots(CdcLane *lane, CdcPosition *position)
+{
+	if (!lane->has_landmarks)
+		load_landmarks(lane);
+	if (position->kind == CDC_POSITION_SNAPSHOT)
+		place_snapshot(lane, position);
+	else
+		place_change(lane, position);
+}

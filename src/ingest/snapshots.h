@@ -1,0 +1,12 @@
+/*
+ * snapshots.h
+ *	  Ordering Debezium's PostgreSQL snapshots with the changes around them.
+ */
+#ifndef CDC_SNAPSHOTS_H
+#define CDC_SNAPSHOTS_H
+
+#include "ingest/parcel.h"
+
+extern void cdc_place_among_snapshots(CdcLane *lane, CdcPosition *position);
+
+#endif
