@@ -5,9 +5,13 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/partition.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
+#include "commands/extension.h"
 #include "commands/trigger.h"
 #include "utils/builtins.h"
 
@@ -79,12 +83,30 @@ has_guard(Oid relid)
 	return OidIsValid(get_trigger_oid(relid, GUARD_NAME, true));
 }
 
+/*
+ * The dependency lets DROP EXTENSION take the trigger with it.  ALTER TRIGGER
+ * would lock the extension against every worker and every other first use.
+ */
+static void
+create_guard(Oid relid)
+{
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid("cdc_apply", false)};
+	ObjectAddress trigger = {TriggerRelationId};
+
+	cdc_sql_run(psprintf("CREATE TRIGGER " GUARD_NAME " BEFORE TRUNCATE ON %s "
+						 "EXECUTE FUNCTION " CDC_SCHEMA ".truncate_guard()",
+						 cdc_sql_relation(relid)),
+				NULL, NULL, NULL);
+	trigger.objectId = get_trigger_oid(relid, GUARD_NAME, false);
+	recordDependencyOn(&trigger, &extension, DEPENDENCY_AUTO_EXTENSION);
+	CommandCounterIncrement();
+}
+
 /* The caller holds the applier lock, and has set the options it wants. */
 void
 cdc_enroll(CdcRegistration *reg)
 {
 	CdcTarget *target = open_unregistered(reg);
-	const char *table = cdc_sql_relation(reg->relid);
 
 	if (target->rel->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED)
 		ereport(WARNING,
@@ -95,14 +117,8 @@ cdc_enroll(CdcRegistration *reg)
 	reg->id = (int32) cdc_next_number("registry_id");
 	reg->first_columns = list_length(reg->columns);
 	cdc_registration_save(reg);
-
-	/* The dependency lets DROP EXTENSION take the trigger with it. */
 	if (!has_guard(reg->relid))
-		cdc_sql_run(psprintf("CREATE TRIGGER " GUARD_NAME " BEFORE TRUNCATE ON %s "
-							 "EXECUTE FUNCTION " CDC_SCHEMA ".truncate_guard(); "
-							 "ALTER TRIGGER " GUARD_NAME " ON %s DEPENDS ON EXTENSION cdc_apply",
-							 table, table),
-					NULL, NULL, NULL);
+		create_guard(reg->relid);
 }
 
 /* For the first use of a table, under its applier lock. */
