@@ -70,5 +70,14 @@ DROP TABLE t_history;
 CALL put(60, 'i', '{"id": 3}');
 SELECT history FROM cdc.targets WHERE target = 't'::regclass;
 
+-- After a reset, composite versions may take another shape.
+CREATE TABLE reshaped (id int PRIMARY KEY);
+SELECT cdc.register('reshaped', history => 'reshaped_history');
+CREATE VIEW parts AS SELECT 1 AS id, 'a' AS letter, 2 AS number, date '2024-01-01' AS day;
+SELECT applied FROM cdc.merge('reshaped', 'parts', version => 'letter, number', ignore_columns => 'day');
+SELECT cdc.reset('reshaped'), cdc.register('reshaped', version_type => '');
+SELECT applied FROM cdc.merge('reshaped', 'parts', version => 'day, letter, number');
+SELECT id, (valid_from).part2, (valid_from).part3 FROM reshaped_history;
+
 SET client_min_messages = error;
 DROP SCHEMA past CASCADE;

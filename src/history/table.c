@@ -126,6 +126,20 @@ cdc_history_check_version(CdcShape *shape, CdcBytes version)
 	}
 }
 
+/* Whether the type is one that create_row_type would make. */
+static bool
+is_row_type_of(const CdcShape *shape, Oid type)
+{
+	Oid relid = get_typ_typrelid(type);
+
+	for (int i = 0; i < shape->nparts; i++)
+	{
+		if (get_atttype(relid, (AttrNumber) (i + 1)) != shape->parts[i].oid)
+			return false;
+	}
+	return !OidIsValid(get_atttype(relid, (AttrNumber) (shape->nparts + 1)));
+}
+
 /* Before the first event, any rows are those that the target began with. */
 static void
 follow_version_type(CdcShape *shape, Oid history, StringInfo actions)
@@ -134,7 +148,7 @@ follow_version_type(CdcShape *shape, Oid history, StringInfo actions)
 	Oid type = get_atttype(history, get_attnum(history, CDC_VALID_FROM));
 	char *sql;
 
-	if (shape->nparts == 0 || (OidIsValid(wanted) ? type == wanted : type_is_rowtype(type)))
+	if (shape->nparts == 0 || (OidIsValid(wanted) ? type == wanted : is_row_type_of(shape, type)))
 		return;
 	if (!OidIsValid(wanted))
 		sql = create_row_type(shape, history);
