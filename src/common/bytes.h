@@ -76,15 +76,33 @@ static inline int
 cdc_bytes_compare(CdcBytes a, CdcBytes b)
 {
 	int shared = Min(a.len, b.len);
-	int order = shared > 0 ? memcmp(a.data, b.data, shared) : 0;
+	int order;
 
+	/* Keys and versions are short, and a call costs more than comparing them. */
+	for (int i = 0; i < Min(shared, 6); i++)
+	{
+		if (a.data[i] != b.data[i])
+			return (uint8) a.data[i] - (uint8) b.data[i];
+	}
+	order = shared > 6 ? memcmp(a.data, b.data, shared) : 0;
 	return order != 0 ? order : a.len - b.len;
 }
 
 static inline bool
 cdc_bytes_equal(CdcBytes a, CdcBytes b)
 {
-	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+	return a.len == b.len && cdc_bytes_compare(a, b) == 0;
+}
+
+/* How many bytes the two begin with alike. */
+static inline int
+cdc_bytes_shared(CdcBytes a, CdcBytes b)
+{
+	int shared = 0;
+
+	while (shared < Min(a.len, b.len) && a.data[shared] == b.data[shared])
+		shared++;
+	return shared;
 }
 
 static inline bool
