@@ -11,16 +11,34 @@
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/tables.h"
 
 /* A type in src/sql/00_storage.sql, renamed by any upgrade that changes the tables. */
 #define LAYOUT "layout_1"
 
-Oid
-cdc_relation(const char *name)
+typedef struct KnownRelation
+{
+	NameData name;
+	Oid relid;
+	uint64 generation; /* of the catalogs, when it was looked up */
+} KnownRelation;
+
+static uint64 generation = 1;
+
+static void
+forget_relations(Datum arg, int cache, uint32 hash)
+{
+	generation++;
+}
+
+static Oid
+look_up_relation(const char *name)
 {
 	Oid schema = get_namespace_oid(CDC_SCHEMA, false);
 	Oid relid = get_relname_relid(name, schema);
@@ -34,6 +52,34 @@ cdc_relation(const char *name)
 				 errhint("Reconnect, or restart the server if it preloads the library. "
 						 "Then run ALTER EXTENSION cdc_apply UPDATE.")));
 	return relid;
+}
+
+/* A call asks some twenty times. */
+Oid
+cdc_relation(const char *name)
+{
+	static HTAB *relations;
+	uint64 current = generation;
+	KnownRelation *known;
+
+	if (relations == NULL)
+	{
+		HASHCTL control = {.keysize = NAMEDATALEN, .entrysize = sizeof(KnownRelation)};
+
+		relations = hash_create("cdc relations", 32, &control, HASH_ELEM | HASH_STRINGS);
+		CacheRegisterSyscacheCallback(RELNAMENSP, forget_relations, (Datum) 0);
+		CacheRegisterSyscacheCallback(NAMESPACENAME, forget_relations, (Datum) 0);
+	}
+	known = hash_search(relations, name, HASH_FIND, NULL);
+	if (known == NULL || known->generation != current)
+	{
+		Oid relid = look_up_relation(name);
+
+		known = hash_search(relations, name, HASH_ENTER, NULL);
+		known->relid = relid;
+		known->generation = current;
+	}
+	return known->relid;
 }
 
 int64

@@ -7,32 +7,22 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
-#include "catalog/tables.h"
 #include "store/map.h"
+#include "store/pack.h"
 
 #define PACK_FORMAT 1
 #define PACK_MAX_SIZE 1000 /* a row is split past this */
 #define PACK_FILL_SIZE 750 /* into rows of at most about this */
-#define FLUSH_SIZE (512 * 1024)
-
-enum
-{
-	M_TARGET_ID = 1,
-	M_UPTO,
-	M_ENTRIES
-};
+#define FLUSH_SIZE (128 * 1024)
 
 static const char *const table_names[] = {"ledger", "state", "journal"};
 static const char *const index_names[] = {"ledger_pkey", "state_pkey", "journal_pkey"};
-static const CdcBytes last_key = {"\xFF", 1};
+static CdcReach reaches[lengthof(table_names)]; /* kept between calls, as a hint */
 
 /* One row, in memory. */
 typedef struct Pack
@@ -48,17 +38,9 @@ typedef struct Pack
 
 struct CdcMap
 {
-	MemoryContext context; /* the map's own */
-	MemoryContext loaded;  /* emptied by each flush */
+	MemoryContext loaded; /* emptied by each flush */
 	int32 target_id;
-	Relation table;
-	Relation index;
-	Snapshot given_snapshot;
-	Snapshot snapshot;
-	IndexScanDesc scan;
-	ScanKeyData keys[2];
-	TupleTableSlot *slot;
-	int misses; /* times in a row that the next row was not the one wanted */
+	CdcPackScan rows;
 	Pack *first;
 	Pack *last;
 	Size size;
@@ -70,78 +52,19 @@ CdcMap *
 cdc_map_open(CdcMapKind kind, int32 target_id, Snapshot snapshot)
 {
 	CdcMap *map = palloc0(sizeof(CdcMap));
-	LOCKMODE lock = snapshot ? AccessShareLock : RowExclusiveLock;
 
-	map->context = CurrentMemoryContext;
 	map->loaded = AllocSetContextCreate(CurrentMemoryContext, "cdc map", ALLOCSET_DEFAULT_SIZES);
 	map->target_id = target_id;
-	map->table = table_open(cdc_relation(table_names[kind]), lock);
-	map->index = index_open(cdc_relation(index_names[kind]), lock);
-	map->given_snapshot = snapshot;
-	map->slot = table_slot_create(map->table, NULL);
-	ScanKeyInit(&map->keys[0], 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(target_id));
-	ScanKeyInit(&map->keys[1], 2, BTGreaterEqualStrategyNumber, F_BYTEAGE, (Datum) 0);
+	cdc_packs_open(&map->rows, table_names[kind], index_names[kind], target_id, snapshot,
+				   &reaches[kind]);
 	initStringInfo(&map->merged);
 	return map;
 }
 
 static CdcBytes
-row_bytes(CdcMap *map, AttrNumber column)
-{
-	bool isnull;
-
-	return cdc_datum_bytes(slot_getattr(map->slot, column, &isnull));
-}
-
-static bool
-next_row(CdcMap *map)
-{
-	MemoryContext old = MemoryContextSwitchTo(map->context);
-	bool found = index_getnext_slot(map->scan, ForwardScanDirection, map->slot);
-
-	MemoryContextSwitchTo(old);
-	CHECK_FOR_INTERRUPTS();
-	return found;
-}
-
-/* Descends the index to the row that the key belongs in. */
-static bool
-find_row(CdcMap *map, CdcBytes key)
-{
-	MemoryContext old = MemoryContextSwitchTo(map->context);
-
-	if (map->scan == NULL)
-	{
-		map->snapshot =
-			map->given_snapshot ? RegisterSnapshot(map->given_snapshot) : cdc_register_snapshot();
-		map->scan = index_beginscan(map->table, map->index, map->snapshot, NULL, 2, 0);
-	}
-	else
-		pfree(DatumGetPointer(map->keys[1].sk_argument));
-	map->keys[1].sk_argument = cdc_bytes_datum(key);
-	index_rescan(map->scan, map->keys, 2, NULL, 0);
-	MemoryContextSwitchTo(old);
-	return next_row(map);
-}
-
-/* Dense keys are usually in the very next row.  Sparse ones try it now and then. */
-static bool
-advance_to_row(CdcMap *map, CdcBytes key)
-{
-	if (map->last != NULL && (map->misses < 2 || map->misses % 16 == 0) && next_row(map) &&
-		cdc_bytes_compare(key, row_bytes(map, M_UPTO)) <= 0)
-	{
-		map->misses = 0;
-		return true;
-	}
-	map->misses++;
-	return find_row(map, key);
-}
-
-static CdcBytes
 row_entries(CdcMap *map)
 {
-	CdcBytes entries = row_bytes(map, M_ENTRIES);
+	CdcBytes entries = cdc_pack_column(&map->rows, CDC_PACK_ENTRIES);
 
 	cdc_check_format(&entries, PACK_FORMAT);
 	return entries;
@@ -151,13 +74,16 @@ static void
 load_pack(CdcMap *map, CdcBytes key)
 {
 	Pack *pack = palloc0(sizeof(Pack));
+	CdcBytes rest;
 
-	pack->upto = last_key;
-	if (advance_to_row(map, key))
+	pack->upto = CDC_LAST_KEY;
+	if (cdc_packs_advance(&map->rows, key, map->last == NULL))
 	{
-		pack->tid = map->slot->tts_tid;
-		pack->upto = cdc_bytes_copy(row_bytes(map, M_UPTO));
-		pack->entries = cdc_bytes_copy(row_entries(map));
+		pack->tid = map->rows.slot->tts_tid;
+		pack->upto = cdc_bytes_copy(cdc_pack_column(&map->rows, CDC_PACK_UPTO));
+		pack->entries = rest = cdc_bytes_copy(row_entries(map));
+		if (rest.len > 0)
+			cdc_packs_learn(&map->rows, cdc_get_bytes(&rest), pack->upto);
 	}
 	if (map->last != NULL)
 		map->last->next = pack;
@@ -239,7 +165,7 @@ void
 cdc_map_visit(CdcMap *map, CdcBytes from, CdcMapVisitor visitor, void *arg)
 {
 	Assert(map->first == NULL);
-	for (bool found = find_row(map, from); found; found = next_row(map))
+	for (bool found = cdc_packs_start(&map->rows, from); found; found = cdc_packs_next(&map->rows))
 	{
 		MemoryContext old;
 		CdcBytes entries;
@@ -298,14 +224,13 @@ write_row(CdcMap *map, CatalogIndexState indexes, ItemPointer tid, CdcBytes upto
 	HeapTuple tuple;
 
 	SET_VARSIZE(packed, VARHDRSZ + 1 + entries.len);
-	VARDATA(packed)
-	[0] = PACK_FORMAT;
+	*VARDATA(packed) = PACK_FORMAT;
 	memcpy(VARDATA(packed) + 1, entries.data, entries.len);
-	tuple = heap_form_tuple(RelationGetDescr(map->table), values, nulls);
+	tuple = heap_form_tuple(RelationGetDescr(map->rows.table), values, nulls);
 	if (ItemPointerIsValid(tid))
-		CatalogTupleUpdateWithInfo(map->table, tid, tuple, indexes);
+		CatalogTupleUpdateWithInfo(map->rows.table, tid, tuple, indexes);
 	else
-		CatalogTupleInsertWithInfo(map->table, tuple, indexes);
+		CatalogTupleInsertWithInfo(map->rows.table, tuple, indexes);
 	heap_freetuple(tuple);
 	pfree(packed);
 }
@@ -314,10 +239,8 @@ write_row(CdcMap *map, CatalogIndexState indexes, ItemPointer tid, CdcBytes upto
 static CdcBytes
 separator(CdcBytes below, CdcBytes above)
 {
-	int shared = 0;
+	int shared = cdc_bytes_shared(below, above);
 
-	while (shared < below.len && below.data[shared] == above.data[shared])
-		shared++;
 	return shared + 1 < above.len ? cdc_bytes(above.data, shared + 1) : below;
 }
 
@@ -345,18 +268,6 @@ split_off(CdcMap *map, CatalogIndexState indexes, CdcBytes entries)
 	return entries;
 }
 
-static void
-end_scan(CdcMap *map)
-{
-	if (map->scan == NULL)
-		return;
-	ExecClearTuple(map->slot);
-	index_endscan(map->scan);
-	UnregisterSnapshot(map->snapshot);
-	pfree(DatumGetPointer(map->keys[1].sk_argument));
-	map->scan = NULL;
-}
-
 /* Writes what has changed, and forgets all entries. */
 void
 cdc_map_flush(CdcMap *map)
@@ -364,16 +275,16 @@ cdc_map_flush(CdcMap *map)
 	MemoryContext old = MemoryContextSwitchTo(map->loaded);
 	CatalogIndexState indexes = NULL;
 
-	end_scan(map);
+	cdc_packs_end(&map->rows);
 	for (Pack *pack = map->first; pack != NULL; pack = pack->next)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (!merge_changes(pack, &map->merged))
 			continue;
 		if (indexes == NULL)
-			indexes = CatalogOpenIndexes(map->table);
-		if (map->merged.len == 0 && !cdc_bytes_equal(pack->upto, last_key))
-			CatalogTupleDelete(map->table, &pack->tid);
+			indexes = CatalogOpenIndexes(map->rows.table);
+		if (map->merged.len == 0 && !cdc_bytes_equal(pack->upto, CDC_LAST_KEY))
+			CatalogTupleDelete(map->rows.table, &pack->tid);
 		else
 			write_row(map, indexes, &pack->tid, pack->upto,
 					  split_off(map, indexes, cdc_buffer_bytes(&map->merged)));
@@ -417,9 +328,7 @@ void
 cdc_map_close(CdcMap *map)
 {
 	cdc_map_flush(map);
-	ExecDropSingleTupleTableSlot(map->slot);
-	index_close(map->index, NoLock);
-	table_close(map->table, NoLock);
+	cdc_packs_close(&map->rows);
 	MemoryContextDelete(map->loaded);
 	pfree(map->merged.data);
 	pfree(map);
@@ -429,7 +338,7 @@ static void
 scan_rows(CdcScan *scan, CdcMapKind kind, int32 target_id)
 {
 	cdc_scan_open(scan, table_names[kind], index_names[kind], NULL);
-	cdc_scan_equal(scan, M_TARGET_ID, F_INT4EQ, Int32GetDatum(target_id));
+	cdc_scan_equal(scan, CDC_PACK_TARGET_ID, F_INT4EQ, Int32GetDatum(target_id));
 }
 
 /* Whether it has had an entry since it was last cleared. */

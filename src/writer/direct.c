@@ -64,7 +64,7 @@ serialization_failure(TM_Result result)
 
 /* Locks the newest version of the row found.  False if it is gone. */
 static bool
-lock_found(DirectWriter *self, CdcLeaf *leaf)
+lock_found(CdcLeaf *leaf)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
@@ -74,9 +74,18 @@ lock_found(DirectWriter *self, CdcLeaf *leaf)
 		IsolationUsesXactSnapshot() ? 0 : TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
 
 	if (result == TM_Ok)
-		return !failure.traversed || cdc_leaf_still_matches(&self->leaves, leaf);
+		return !failure.traversed || cdc_probe_matches(leaf->probe, leaf->found);
 	serialization_failure(result);
 	return false;
+}
+
+static void
+end_walks(DirectWriter *self)
+{
+	ListCell *cell;
+
+	foreach(cell, self->leaves.open)
+		cdc_probe_forget(((CdcLeaf *) lfirst(cell))->probe);
 }
 
 static CdcRow *
@@ -90,10 +99,11 @@ direct_find(CdcWriter *writer, const CdcRow *key, int place)
 	{
 		CommandCounterIncrement();
 		UpdateActiveSnapshotCommandId();
+		end_walks(self);
 	}
 	self->leaf = leaf;
-	if (!cdc_leaf_search(&self->leaves, leaf, key) ||
-		((self->locking || leaf->before_triggers) && !lock_found(self, leaf)))
+	if (!cdc_probe_find(leaf->probe, key, leaf->found) ||
+		((self->locking || leaf->before_triggers) && !lock_found(leaf)))
 		return NULL;
 	cdc_leaf_load(leaf, self->found);
 	return self->found;
@@ -338,6 +348,7 @@ direct_flush(CdcWriter *writer)
 {
 	DirectWriter *self = (DirectWriter *) writer;
 
+	end_walks(self);
 	finish_delayed(self);
 	if (self->in_query)
 	{

@@ -1,14 +1,12 @@
 /*
  * leaf.c
- *	  Executor setup, partition routing and key lookups.
+ *	  Executor setup and partition routing.
  *
  * A unique index on a partitioned table includes the partition key, so the key
  * alone says which partition a row is in.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "writer/leaf.h"
@@ -21,19 +19,12 @@ open_leaf(CdcLeaves *leaves, CdcLeaf *leaf, ResultRelInfo *info)
 	MemoryContext old = MemoryContextSwitchTo(estate->es_query_cxt);
 	TupleConversionMap *map = info != leaves->root ? ExecGetRootToChildMap(info, estate) : NULL;
 	const TriggerDesc *triggers = info->ri_TrigDesc;
-	int nkeys = leaves->target->nkeys;
 
 	*leaf = (CdcLeaf){.info = info, .rel = info->ri_RelationDesc, .map = map ? map->attrMap : NULL};
 	leaf->before_triggers = triggers && (triggers->trig_insert_before_row ||
 										 triggers->trig_update_before_row ||
 										 triggers->trig_delete_before_row);
-	leaf->key = cdc_find_key_index(leaf->rel, leaves->target->reg->key);
-	leaf->index = index_open(leaf->key.index, RowExclusiveLock);
-	for (int i = 0; i < nkeys; i++)
-		ScanKeyEntryInitialize(&leaf->scan_keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
-							   InvalidOid, leaf->index->rd_indcollation[i],
-							   get_opcode(leaf->key.equality[i]), (Datum) 0);
-	leaf->scan = index_beginscan(leaf->rel, leaf->index, GetActiveSnapshot(), NULL, nkeys, 0);
+	leaf->probe = cdc_probe_open(leaves->target, leaf->rel);
 	leaf->found = table_slot_create(leaf->rel, &estate->es_tupleTable);
 	leaf->changed = table_slot_create(leaf->rel, &estate->es_tupleTable);
 	leaves->open = lappend(leaves->open, leaf);
@@ -89,12 +80,7 @@ cdc_leaves_close(CdcLeaves *leaves)
 	ListCell *cell;
 
 	foreach(cell, leaves->open)
-	{
-		CdcLeaf *leaf = lfirst(cell);
-
-		index_endscan(leaf->scan);
-		index_close(leaf->index, NoLock);
-	}
+		cdc_probe_close(((CdcLeaf *) lfirst(cell))->probe);
 	EvalPlanQualEnd(&leaves->epq);
 	ExecResetTupleTable(leaves->estate->es_tupleTable, false);
 	if (leaves->routing != NULL)
@@ -139,48 +125,6 @@ cdc_leaf_for(CdcLeaves *leaves, const CdcRow *row)
 	return leaf;
 }
 
-/* Leaves the row with the key, if there is one, in leaf->found. */
-bool
-cdc_leaf_search(CdcLeaves *leaves, CdcLeaf *leaf, const CdcRow *key)
-{
-	const CdcTarget *target = leaves->target;
-	MemoryContext old;
-	bool found;
-
-	for (int i = 0; i < target->nkeys; i++)
-	{
-		int from = target->columns[target->keys[leaf->key.part[i]]].attnum - 1;
-
-		leaf->scan_keys[i].sk_argument = key->values[from];
-		leaf->scan_keys[i].sk_flags = key->nulls[from] ? SK_ISNULL | SK_SEARCHNULL : 0;
-	}
-
-	/* A scan allocates on first use, and keeps what it allocates. */
-	old = MemoryContextSwitchTo(leaves->estate->es_query_cxt);
-	index_rescan(leaf->scan, leaf->scan_keys, target->nkeys, NULL, 0);
-	found = index_getnext_slot(leaf->scan, ForwardScanDirection, leaf->found);
-	MemoryContextSwitchTo(old);
-	return found;
-}
-
-/* Whether leaf->found, now a later version of the row, has the key searched for. */
-bool
-cdc_leaf_still_matches(CdcLeaves *leaves, CdcLeaf *leaf)
-{
-	for (int i = 0; i < leaves->target->nkeys; i++)
-	{
-		ScanKey key = &leaf->scan_keys[i];
-		bool isnull;
-		Datum value = slot_getattr(leaf->found, leaf->index->rd_index->indkey.values[i], &isnull);
-
-		if (isnull != ((key->sk_flags & SK_ISNULL) != 0) ||
-			(!isnull && !DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, value,
-														key->sk_argument))))
-			return false;
-	}
-	return true;
-}
-
 void
 cdc_leaf_store(const CdcLeaf *leaf, const CdcRow *row, TupleTableSlot *slot)
 {
@@ -212,11 +156,13 @@ bool
 cdc_row_exists(CdcTarget *target, const CdcRow *key, Snapshot snapshot)
 {
 	CdcLeaves leaves;
+	CdcLeaf *leaf;
 	bool found;
 
 	PushActiveSnapshot(snapshot);
 	cdc_leaves_open(&leaves, target);
-	found = cdc_leaf_search(&leaves, cdc_leaf_for(&leaves, key), key);
+	leaf = cdc_leaf_for(&leaves, key);
+	found = cdc_probe_find(leaf->probe, key, leaf->found);
 	cdc_leaves_close(&leaves);
 	PopActiveSnapshot();
 	return found;

@@ -9,8 +9,7 @@
 #include "executor/execPartition.h"
 #include "utils/hsearch.h"
 
-#include "catalog/key.h"
-#include "writer/rows.h"
+#include "writer/probe.h"
 
 typedef struct CdcLeaf
 {
@@ -18,10 +17,7 @@ typedef struct CdcLeaf
 	Relation rel;
 	AttrMap *map; /* the target's attribute for each of ours; NULL if the same */
 	bool before_triggers;
-	Relation index;
-	CdcKeyIndex key;
-	ScanKeyData scan_keys[INDEX_MAX_KEYS];
-	IndexScanDesc scan;
+	CdcProbe *probe;
 	TupleTableSlot *found;
 	TupleTableSlot *changed;
 	List *spare_slots;
@@ -46,8 +42,6 @@ typedef struct CdcLeaves
 extern void cdc_leaves_open(CdcLeaves *leaves, CdcTarget *target);
 extern void cdc_leaves_close(CdcLeaves *leaves);
 extern CdcLeaf *cdc_leaf_for(CdcLeaves *leaves, const CdcRow *row);
-extern bool cdc_leaf_search(CdcLeaves *leaves, CdcLeaf *leaf, const CdcRow *key);
-extern bool cdc_leaf_still_matches(CdcLeaves *leaves, CdcLeaf *leaf);
 extern void cdc_leaf_store(const CdcLeaf *leaf, const CdcRow *row, TupleTableSlot *slot);
 extern void cdc_leaf_load(const CdcLeaf *leaf, CdcRow *row);
 

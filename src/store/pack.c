@@ -1,0 +1,148 @@
+/*
+ * pack.c
+ *	  Index scans for the first row whose "upto" is at least some key.
+ *
+ * A scan with no upper bound tests every later entry on its index page.  For
+ * scattered keys that costs more than all the rest, so they first try a bound
+ * guessed from the span of the last row seen.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "store/pack.h"
+
+/* A snapshot is for readers; writers see the latest.  "reach" may outlast the scan. */
+void
+cdc_packs_open(CdcPackScan *scan, const char *table, const char *index, int32 target_id,
+			   Snapshot snapshot, CdcReach *reach)
+{
+	LOCKMODE lock = snapshot ? AccessShareLock : RowExclusiveLock;
+
+	scan->context = CurrentMemoryContext;
+	scan->table = table_open(cdc_relation(table), lock);
+	scan->index = index_open(cdc_relation(index), lock);
+	scan->given_snapshot = snapshot;
+	scan->scan = NULL;
+	ScanKeyInit(&scan->keys[0], 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(target_id));
+	ScanKeyInit(&scan->keys[1], 2, BTGreaterEqualStrategyNumber, F_BYTEAGE, (Datum) 0);
+	ScanKeyInit(&scan->keys[2], 2, BTLessEqualStrategyNumber, F_BYTEALE, (Datum) 0);
+	scan->bounds[0] = cdc_small_buffer();
+	scan->bounds[1] = cdc_small_buffer();
+	scan->slot = table_slot_create(scan->table, NULL);
+	scan->misses = 0;
+	scan->reach = reach;
+}
+
+bool
+cdc_packs_next(CdcPackScan *scan)
+{
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+	bool found = index_getnext_slot(scan->scan, ForwardScanDirection, scan->slot);
+
+	MemoryContextSwitchTo(old);
+	CHECK_FOR_INTERRUPTS();
+	return found;
+}
+
+static uint64
+number_at(CdcBytes key, int at)
+{
+	uint64 number = 0;
+
+	if (at < key.len)
+		memcpy(&number, key.data + at, Min(key.len - at, (int) sizeof(number)));
+	return pg_ntoh64(number);
+}
+
+/* Takes twice the span of a row as the reach. */
+void
+cdc_packs_learn(CdcPackScan *scan, CdcBytes first, CdcBytes upto)
+{
+	int at = Max(cdc_bytes_shared(first, upto) - 2, 0);
+
+	*scan->reach = (CdcReach){at, (number_at(upto, at) - number_at(first, at)) * 2};
+}
+
+static bool
+descend(CdcPackScan *scan, CdcBytes key, CdcReach reach)
+{
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+	StringInfo upper = &scan->bounds[1];
+
+	scan->bounds[0].len = upper->len = VARHDRSZ;
+	cdc_put_raw(&scan->bounds[0], key);
+	if (reach.distance == 0)
+		cdc_put_raw(upper, CDC_LAST_KEY);
+	else
+	{
+		cdc_put_raw(upper, cdc_bytes(key.data, Min(reach.at, key.len)));
+		cdc_put_uint64(upper, number_at(key, reach.at) + reach.distance);
+	}
+	for (int side = 0; side < 2; side++)
+	{
+		SET_VARSIZE(scan->bounds[side].data, scan->bounds[side].len);
+		scan->keys[1 + side].sk_argument = PointerGetDatum(scan->bounds[side].data);
+	}
+	if (scan->scan == NULL)
+	{
+		scan->snapshot =
+			scan->given_snapshot ? RegisterSnapshot(scan->given_snapshot) : cdc_register_snapshot();
+		scan->scan = index_beginscan(scan->table, scan->index, scan->snapshot, NULL, 3, 0);
+	}
+	index_rescan(scan->scan, scan->keys, 3, NULL, 0);
+	MemoryContextSwitchTo(old);
+	return cdc_packs_next(scan);
+}
+
+/* Finds the row that the key belongs in.  cdc_packs_next goes on to the end. */
+bool
+cdc_packs_start(CdcPackScan *scan, CdcBytes key)
+{
+	return descend(scan, key, (CdcReach){0});
+}
+
+/*
+ * The same for a first key, or one beyond the row found last.  Dense keys are usually
+ * in the very next row.  Sparse ones try it now and then.
+ */
+bool
+cdc_packs_advance(CdcPackScan *scan, CdcBytes key, bool first)
+{
+	if (!first && (scan->misses < 2 || scan->misses % 16 == 0) && cdc_packs_next(scan) &&
+		cdc_bytes_compare(key, cdc_pack_column(scan, CDC_PACK_UPTO)) <= 0)
+	{
+		scan->misses = 0;
+		return true;
+	}
+	scan->misses++;
+	if ((first || scan->misses > 2) && scan->reach->distance != 0 &&
+		descend(scan, key, *scan->reach))
+		return true;
+	return cdc_packs_start(scan, key);
+}
+
+/* The next search takes a new snapshot. */
+void
+cdc_packs_end(CdcPackScan *scan)
+{
+	if (scan->scan == NULL)
+		return;
+	ExecClearTuple(scan->slot);
+	index_endscan(scan->scan);
+	UnregisterSnapshot(scan->snapshot);
+	scan->scan = NULL;
+}
+
+void
+cdc_packs_close(CdcPackScan *scan)
+{
+	cdc_packs_end(scan);
+	ExecDropSingleTupleTableSlot(scan->slot);
+	index_close(scan->index, NoLock);
+	table_close(scan->table, NoLock);
+	pfree(scan->bounds[0].data);
+	pfree(scan->bounds[1].data);
+}
