@@ -77,7 +77,10 @@ describe_columns(CdcTarget *target)
 	}
 	target->ncolumns = list_length(reg->columns);
 	for (int i = 0; i < target->ncolumns; i++)
+	{
 		target->columns[i].name = list_nth(reg->columns, i);
+		target->columns[i].name_len = (int) strlen(target->columns[i].name);
+	}
 }
 
 /* The number of a column that an option names, which must exist. */

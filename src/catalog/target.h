@@ -17,6 +17,7 @@
 typedef struct CdcColumn
 {
 	const char *name;
+	int name_len;
 	AttrNumber attnum; /* 0 if the table has no such column now */
 	CdcType type;
 	bool not_null;

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
+#include "codec/iso.h"
 #include "codec/json.h"
 
 /* Calls jsonb_populate_record() on a record of one column. */
@@ -22,6 +23,56 @@ typedef struct CdcJsonCaster
 	FmgrInfo function;
 	Datum record;
 } CdcJsonCaster;
+
+CdcFields
+cdc_json_fields(const Jsonb *object)
+{
+	int count = (int) JB_ROOT_COUNT(object);
+	const JEntry *entries = object->root.children;
+
+	return (CdcFields){entries, (const char *) (entries + count * 2), count,
+					   .value_at = getJsonbOffset(&object->root, count)};
+}
+
+bool
+cdc_next_field(CdcFields *fields, CdcBytes *name, JsonbValue *value)
+{
+	uint32 start = fields->name_at;
+	char *data = unconstify(char *, fields->data);
+	JEntry entry;
+
+	if (fields->next == fields->count)
+		return false;
+	JBE_ADVANCE_OFFSET(fields->name_at, fields->entries[fields->next]);
+	*name = cdc_bytes(data + start, (int) (fields->name_at - start));
+
+	entry = fields->entries[fields->count + fields->next++];
+	start = fields->value_at;
+	JBE_ADVANCE_OFFSET(fields->value_at, entry);
+	if (JBE_ISSTRING(entry))
+	{
+		value->type = jbvString;
+		value->val.string.val = data + start;
+		value->val.string.len = (int) (fields->value_at - start);
+	}
+	else if (JBE_ISNUMERIC(entry))
+	{
+		value->type = jbvNumeric;
+		value->val.numeric = (Numeric) (data + INTALIGN(start));
+	}
+	else if (JBE_ISCONTAINER(entry))
+	{
+		value->type = jbvBinary;
+		value->val.binary.data = (JsonbContainer *) (data + INTALIGN(start));
+		value->val.binary.len = (int) (fields->value_at - INTALIGN(start));
+	}
+	else
+	{
+		value->type = JBE_ISNULL(entry) ? jbvNull : jbvBool;
+		value->val.boolean = JBE_ISBOOL_TRUE(entry);
+	}
+	return true;
+}
 
 static CdcJsonCaster *
 make_caster(CdcType *type)
@@ -96,6 +147,39 @@ cdc_json_datum(CdcType *type, JsonbValue *json, bool literal, bool *isnull)
 		default:
 			return from_container(type, json, isnull);
 	}
+}
+
+/*
+ * Appends what cdc_json_datum and cdc_put_value would, if the JSON needs no
+ * checks and no input function.  Most values are like that.
+ */
+bool
+cdc_put_plain_json(StringInfo buf, const CdcType *type, const JsonbValue *json)
+{
+	CdcBytes text = CDC_NO_BYTES;
+	int64 number;
+
+	if (type->oid != type->base || type->by_text || type->typmod >= 0)
+		return false;
+	if (json->type == jbvString)
+		text = cdc_bytes(json->val.string.val, json->val.string.len);
+	if (json->type == jbvString && type->tag == CDC_TAG_TEXT)
+	{
+		cdc_put_tagged(buf, CDC_TAG_TEXT, text);
+		return true;
+	}
+	if (json->type == jbvBool && type->tag == CDC_TAG_BOOL)
+		number = json->val.boolean;
+	else if (json->type == jbvNumeric && type->tag == CDC_TAG_INT)
+	{
+		if (!cdc_numeric_is_small(json->val.numeric, type->len, &number))
+			return false;
+	}
+	else if (json->type != jbvString || type->tag < CDC_TAG_DATE ||
+			 type->tag > CDC_TAG_TIMESTAMPTZ || !cdc_read_iso_time(text, type->tag, &number))
+		return false;
+	cdc_put_integer(buf, type->tag, number);
+	return true;
 }
 
 JsonbValue

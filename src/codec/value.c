@@ -137,6 +137,35 @@ from_integer(CdcType *type, int64 number)
 	return cdc_type_parse(type, psprintf(INT64_FORMAT, number)); /* for its error */
 }
 
+/*
+ * Whether the number is plainly an integer that fits in "len" bytes.  This reads
+ * numeric's short form, which pg_upgrade keeps fixed: a word of flags, scale and
+ * weight, and then digits in base 10000.
+ */
+bool
+cdc_numeric_is_small(Numeric decimal, int len, int64 *number)
+{
+	const uint16 short_form = 0x8000;
+	const uint16 negative = 0x2000;
+	const uint16 *words = (const uint16 *) VARDATA(decimal);
+	int ndigits = (int) (VARSIZE(decimal) - VARHDRSZ) / 2 - 1;
+	int weight;
+
+	if (!VARATT_IS_4B_U(decimal))
+		return false;
+	weight = (words[0] & ~negative) ^ short_form;
+	if (weight > 3 || ndigits > weight + 1)
+		return false;
+	*number = 0;
+	for (int i = 0; i <= weight; i++)
+		*number = *number * 10000 + (i < ndigits ? words[i + 1] : 0);
+	if (*number >> (len * 8 - 1) != 0)
+		return false;
+	if (words[0] & negative)
+		*number = -*number;
+	return true;
+}
+
 /* Converts to the base type.  Unlike a cast, it does not round 1.5 to an integer. */
 Datum
 cdc_type_from_numeric(CdcType *type, Datum number)
@@ -151,29 +180,6 @@ cdc_type_from_numeric(CdcType *type, Datum number)
 		DatumGetInt32(DirectFunctionCall1(numeric_scale, number)) != 0)
 		return cdc_type_parse(type, numeric_normalize(decimal));
 	return from_integer(type, DatumGetInt64(DirectFunctionCall1(numeric_int8, number)));
-}
-
-void
-cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload)
-{
-	cdc_put_varint(buf, payload.len + 1);
-	cdc_put_byte(buf, tag);
-	cdc_put_raw(buf, payload);
-}
-
-/* The sign moves to the lowest bit; then the bytes that are needed, lowest first. */
-void
-cdc_put_integer(StringInfo buf, CdcTag tag, int64 number)
-{
-	uint64 bits = (uint64) number << 1 ^ (number < 0 ? PG_UINT64_MAX : 0);
-	char *out = cdc_reserve(buf, 10);
-	int len = 2;
-
-	for (; bits != 0; bits >>= 8)
-		out[len++] = (char) bits;
-	out[0] = (char) (len - 1);
-	out[1] = (char) tag;
-	buf->len += len;
 }
 
 int64
@@ -220,32 +226,21 @@ output_text(CdcType *type, Datum datum)
 	return text;
 }
 
+/* The part of cdc_put_value for what is no integer underneath. */
 void
-cdc_put_value(StringInfo buf, CdcType *type, Datum datum, bool isnull)
+cdc_put_long_value(StringInfo buf, CdcType *type, Datum datum)
 {
 	CdcBytes payload;
 
-	if (isnull)
-		cdc_put_tagged(buf, CDC_TAG_NULL, CDC_NO_BYTES);
-	else if (type->by_text)
-		cdc_put_tagged(buf, CDC_TAG_TEXT, output_text(type, datum));
-	else if (type->len == 8)
-		cdc_put_integer(buf, type->tag, DatumGetInt64(datum));
-	else if (type->len == 4)
-		cdc_put_integer(buf, type->tag, DatumGetInt32(datum));
-	else if (type->len == 2)
-		cdc_put_integer(buf, type->tag, DatumGetInt16(datum));
-	else if (type->len == 1)
-		cdc_put_integer(buf, type->tag, DatumGetBool(datum));
+	if (type->by_text)
+		payload = output_text(type, datum);
 	else if (type->tag == CDC_TAG_UUID)
-		cdc_put_tagged(buf, type->tag, cdc_bytes(DatumGetPointer(datum), UUID_LEN));
+		payload = cdc_bytes(DatumGetPointer(datum), UUID_LEN);
 	else
-	{
 		payload = cdc_datum_bytes(datum);
-		cdc_put_tagged(buf, type->tag, payload);
-		if (type->tag == CDC_TAG_NUMERIC)
-			swap_to_little_endian(buf->data + buf->len - payload.len, payload.len);
-	}
+	cdc_put_tagged(buf, type->tag, payload);
+	if (type->tag == CDC_TAG_NUMERIC)
+		swap_to_little_endian(buf->data + buf->len - payload.len, payload.len);
 }
 
 /* Appends a row with its jsonb values turned into text. */

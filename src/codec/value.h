@@ -10,6 +10,9 @@
 #ifndef CDC_VALUE_H
 #define CDC_VALUE_H
 
+#include "port/pg_bitutils.h"
+#include "utils/numeric.h"
+
 #include "common/bytes.h"
 
 /* These numbers are stored. */
@@ -53,12 +56,10 @@ typedef struct CdcType
 extern void cdc_type_init(CdcType *type, Oid oid, int32 typmod);
 extern void cdc_type_check_domain(CdcType *type, Datum datum, bool isnull);
 extern Datum cdc_type_parse(CdcType *type, const char *text);
+extern bool cdc_numeric_is_small(Numeric decimal, int len, int64 *number);
 extern Datum cdc_type_from_numeric(CdcType *type, Datum number);
 
-/* The cdc_put_* functions write the length first; cdc_get_bytes reads it back. */
-extern void cdc_put_value(StringInfo buf, CdcType *type, Datum datum, bool isnull);
-extern void cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload);
-extern void cdc_put_integer(StringInfo buf, CdcTag tag, int64 number);
+extern void cdc_put_long_value(StringInfo buf, CdcType *type, Datum datum);
 extern void cdc_put_storable_row(StringInfo buf, CdcBytes row);
 
 extern Datum cdc_value_datum(CdcType *type, CdcBytes value, bool *isnull);
@@ -66,6 +67,47 @@ extern Datum cdc_value_convert(CdcType *type, CdcBytes value, bool *isnull);
 extern Datum cdc_value_native(CdcBytes value);
 extern int64 cdc_value_integer(CdcBytes value);
 extern char *cdc_value_text(CdcBytes value);
+
+/* The cdc_put_* functions write the length first; cdc_get_bytes reads it back. */
+static inline void
+cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload)
+{
+	cdc_put_varint(buf, payload.len + 1);
+	cdc_put_byte(buf, tag);
+	cdc_put_raw(buf, payload);
+}
+
+/* The sign moves to the lowest bit; then the bytes that are needed, lowest first. */
+static inline void
+cdc_put_integer(StringInfo buf, CdcTag tag, int64 number)
+{
+	uint64 bits = (uint64) number << 1 ^ (number < 0 ? PG_UINT64_MAX : 0);
+	uint64 lowest_first = pg_bswap64(pg_hton64(bits));
+	int len = bits != 0 ? pg_leftmost_one_pos64(bits) / 8 + 1 : 0;
+	char *out = cdc_reserve(buf, 2 + sizeof(bits));
+
+	out[0] = (char) (len + 1);
+	out[1] = (char) tag;
+	memcpy(out + 2, &lowest_first, sizeof(bits));
+	buf->len += 2 + len;
+}
+
+static inline void
+cdc_put_value(StringInfo buf, CdcType *type, Datum datum, bool isnull)
+{
+	if (isnull)
+		cdc_put_tagged(buf, CDC_TAG_NULL, CDC_NO_BYTES);
+	else if (type->by_text || type->len < 0 || type->tag == CDC_TAG_UUID)
+		cdc_put_long_value(buf, type, datum);
+	else if (type->len == 8)
+		cdc_put_integer(buf, type->tag, DatumGetInt64(datum));
+	else if (type->len == 4)
+		cdc_put_integer(buf, type->tag, DatumGetInt32(datum));
+	else if (type->len == 2)
+		cdc_put_integer(buf, type->tag, DatumGetInt16(datum));
+	else
+		cdc_put_integer(buf, type->tag, DatumGetBool(datum));
+}
 
 /* The value that was put into an empty buffer. */
 static inline CdcBytes

@@ -16,6 +16,8 @@ cdc_converter_init(CdcConverter *converter, CdcTarget *target, const Bitmapset *
 	converter->named = palloc0(target->ncolumns);
 	converter->values = palloc(sizeof(CdcBytes) * target->ncolumns * 2);
 	converter->old_values = converter->values + target->ncolumns;
+	converter->likely = palloc0(sizeof(int) * target->ncolumns);
+	converter->plain = cdc_small_buffer();
 	converter->scratch = cdc_small_buffer();
 	converter->row = cdc_small_buffer();
 	converter->keys = cdc_small_buffer();
@@ -43,13 +45,30 @@ is_wanted(const CdcColumn *column, bool key_only)
 	return key_only ? column->is_key : cdc_column_is_settable(column);
 }
 
+/* Events mostly have the same fields as the one before. */
+static int
+find_column(CdcConverter *converter, int place, CdcBytes name)
+{
+	const CdcTarget *target = converter->target;
+	int *likely = &converter->likely[Min(place, target->ncolumns - 1)];
+	const CdcColumn *column = &target->columns[*likely];
+	int number;
+
+	if (column->attnum != 0 && cdc_bytes_equal(cdc_bytes(column->name, column->name_len), name))
+		return *likely;
+	number = cdc_target_find_column(target, name);
+	*likely = Max(number, 0);
+	return number;
+}
+
 /* Returns -1 for a field to pass over. */
 static int
-column_of_field(CdcConverter *converter, CdcBytes name, const JsonbValue *value, bool key_only)
+column_of_field(CdcConverter *converter, int place, CdcBytes name, const JsonbValue *value,
+				bool key_only)
 {
 	const CdcTarget *target = converter->target;
 	CdcUnknownColumns mode = target->reg->unknown_columns;
-	int number = cdc_target_find_column(target, name);
+	int number = find_column(converter, place, name);
 
 	/* A null does not say what type to add, but it must outrank older values. */
 	if (number >= 0 && (target->columns[number].attnum != 0 ||
@@ -71,12 +90,32 @@ column_of_field(CdcConverter *converter, CdcBytes name, const JsonbValue *value,
 				 "Add the column, or set unknown_columns to 'ignore' or 'add' with cdc.register().")));
 }
 
+static CdcBytes
+read_value(CdcConverter *converter, CdcColumn *column, JsonbValue *json, bool literal)
+{
+	StringInfo plain = &converter->plain;
+	CdcBytes value = cdc_bytes(plain->data + plain->len, plain->len);
+	Datum datum;
+	bool isnull;
+
+	if (cdc_put_plain_json(plain, &column->type, json))
+	{
+		value.len = plain->len - value.len;
+		return cdc_get_bytes(&value);
+	}
+	converter->column = column->name;
+	datum = cdc_json_datum(&column->type, json, literal, &isnull);
+	value = encode(converter, column, datum, isnull);
+	converter->column = NULL;
+	return value;
+}
+
 static void
 read_object(CdcConverter *converter, Jsonb *object, const char *what, bool literal, bool key_only,
 			CdcBytes *values)
 {
-	JsonbIterator *fields;
-	JsonbValue name;
+	CdcFields fields;
+	CdcBytes name;
 	JsonbValue json;
 
 	converter->reason = CDC_REASON_BAD_VALUE;
@@ -85,18 +124,12 @@ read_object(CdcConverter *converter, Jsonb *object, const char *what, bool liter
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("%s is not a JSON object", what),
 				 errhint("Give an object whose fields are the table's columns.")));
-	fields = JsonbIteratorInit(&object->root);
-	(void) JsonbIteratorNext(&fields, &name, true);
-	while (JsonbIteratorNext(&fields, &name, true) == WJB_KEY)
+	fields = cdc_json_fields(object);
+	for (int place = 0; cdc_next_field(&fields, &name, &json); place++)
 	{
+		int number = column_of_field(converter, place, name, &json, key_only);
 		CdcColumn *column;
-		Datum datum;
-		bool isnull;
-		int number;
 
-		(void) JsonbIteratorNext(&fields, &json, true);
-		number = column_of_field(converter, cdc_bytes(name.val.string.val, name.val.string.len),
-								 &json, key_only);
 		if (number < 0)
 			continue;
 		column = &converter->target->columns[number];
@@ -110,10 +143,7 @@ read_object(CdcConverter *converter, Jsonb *object, const char *what, bool liter
 							 "match exactly.",
 							 NAMEDATALEN - 1)));
 		}
-		converter->column = column->name;
-		datum = cdc_json_datum(&column->type, &json, literal, &isnull);
-		values[number] = encode(converter, column, datum, isnull);
-		converter->column = NULL;
+		values[number] = read_value(converter, column, &json, literal);
 	}
 }
 
@@ -200,23 +230,26 @@ finish_event(CdcConverter *converter, CdcEvent *event, bool has_old_key)
 	}
 }
 
-static bool
-is_given(Jsonb *json)
+/* No plain value takes more room than its JSON. */
+static int
+room_for(const Jsonb *json)
 {
-	JsonbValue scalar;
-
-	return json != NULL && !(JsonbExtractScalar(&json->root, &scalar) && scalar.type == jbvNull);
+	return json ? (int) VARSIZE(json) + 16 : 0;
 }
 
 void
 cdc_convert_json(CdcConverter *converter, const CdcDelivery *delivery, CdcEvent *event)
 {
 	const CdcTarget *target = converter->target;
-	bool has_old_key = is_given(delivery->old_key);
+	bool has_old_key = cdc_json_is_given(delivery->old_key);
 	bool names_old_key = false;
 
 	begin_event(converter, event);
-	if (is_given(delivery->data))
+
+	/* Values will point into this buffer, so it must not grow on the way. */
+	converter->plain.len = 0;
+	(void) cdc_reserve(&converter->plain, room_for(delivery->data) + room_for(delivery->old_key));
+	if (cdc_json_is_given(delivery->data))
 		read_object(converter, delivery->data, "data", delivery->literal,
 					event->op == CDC_OP_DELETE, converter->values);
 	if (has_old_key)
@@ -245,6 +278,23 @@ cdc_convert_json(CdcConverter *converter, const CdcDelivery *delivery, CdcEvent 
 	finish_event(converter, event, has_old_key);
 }
 
+/* For an upsert whose values need no checks, so that its row can stay as it is. */
+static void
+take_row(CdcConverter *converter, CdcBytes row, CdcEvent *event)
+{
+	CdcBytes value;
+	int number;
+
+	event->row = row;
+	while (cdc_row_next(&row, &number, &value))
+	{
+		converter->values[number] = value;
+		converter->named[number] = true;
+	}
+	(void) put_key(converter, converter->values);
+	event->key = cdc_buffer_bytes(&converter->keys);
+}
+
 /* The row has only columns that the target has and events may set. */
 void
 cdc_convert_row(CdcConverter *converter, CdcBytes row, CdcEvent *event)
@@ -255,6 +305,12 @@ cdc_convert_row(CdcConverter *converter, CdcBytes row, CdcEvent *event)
 
 	begin_event(converter, event);
 	converter->reason = CDC_REASON_BAD_VALUE;
+	if (event->op != CDC_OP_DELETE && converter->unchecked == NULL && !converter->ignore_nulls &&
+		target->reg->sum_columns == NIL)
+	{
+		take_row(converter, row, event);
+		return;
+	}
 	while (cdc_row_next(&row, &number, &value))
 	{
 		CdcColumn *column = &target->columns[number];

@@ -23,9 +23,12 @@ typedef struct CdcConverter
 	const char *column;
 	bool ignore_nulls; /* in the event in hand */
 
+	int *likely; /* by a field's place in its object, the column it was last time */
+
 	/* Hold the last event's results. */
 	CdcBytes *values;
 	CdcBytes *old_values;
+	StringInfoData plain; /* values that needed no Datum */
 	StringInfoData scratch;
 	StringInfoData row;
 	StringInfoData keys;

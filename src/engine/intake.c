@@ -141,7 +141,7 @@ static uint64
 fingerprint(Intake *intake, const CdcInput *input)
 {
 	const CdcEvent *event = &intake->event;
-	CdcDelivery delivery = input->event;
+	CdcDelivery delivery;
 	uint64 hash;
 
 	if (input->event.digest != 0)
@@ -151,6 +151,7 @@ fingerprint(Intake *intake, const CdcInput *input)
 		hash = hash_row(intake, event->row, cdc_hash(event->stamp.version, event->op));
 		return cdc_event_is_move(event) ? cdc_hash(event->old_key, hash) : hash;
 	}
+	delivery = input->event;
 	if (event->unversioned || event->stamp.version.len > 0)
 		delivery.version = event->stamp.version;
 	return hash_row(intake, input->row, cdc_delivery_hash(&delivery));

@@ -69,13 +69,13 @@ field_text(TupleTableSlot *row, CdcField *field)
 		return CDC_NO_BYTES;
 	if (field->type.tag == CDC_TAG_TEXT && !field->type.by_text)
 		return cdc_datum_bytes(row->tts_values[field->place]);
-	value = cdc_small_buffer();
-	if (field->type.base == CHAROID &&
-		isalpha((unsigned char) DatumGetChar(row->tts_values[field->place])))
+	if (field->type.base == CHAROID)
 	{
-		cdc_put_byte(&value, DatumGetChar(row->tts_values[field->place]));
-		return cdc_buffer_bytes(&value);
+		field->letter = DatumGetChar(row->tts_values[field->place]);
+		if (field->letter > 0)
+			return cdc_bytes(&field->letter, 1);
 	}
+	value = cdc_small_buffer();
 	put_field(&value, row, field);
 	return cdc_string_bytes(cdc_value_text(cdc_only_value(&value)));
 }
@@ -140,13 +140,27 @@ op_text(TupleTableSlot *row, const CdcSource *source)
 	return op;
 }
 
+/* Every row sets the same fields, so the others stay zero. */
+static CdcInput *
+next_input(Reader *reader)
+{
+	if (reader->count == reader->capacity)
+	{
+		reader->capacity *= 10;
+		reader->inputs = repalloc(reader->inputs, sizeof(CdcInput) * reader->capacity);
+		memset(reader->inputs + reader->count, 0,
+			   sizeof(CdcInput) * (reader->capacity - reader->count));
+	}
+	return &reader->inputs[reader->count];
+}
+
 static void
 read_row(TupleTableSlot *row, void *arg)
 {
 	Reader *reader = arg;
 	StringInfo buf = &reader->buf;
 	CdcBytes op = op_text(row, &reader->source);
-	CdcInput input = {CDC_FROM_MERGE, {.op = cdc_op_parse(op)}};
+	CdcInput *input = next_input(reader);
 	int id_end;
 	int version_end;
 	int row_end;
@@ -160,6 +174,8 @@ read_row(TupleTableSlot *row, void *arg)
 		cdc_scope_pin_formats(&scope);
 	}
 	buf->len = 0;
+	input->origin = CDC_FROM_MERGE;
+	input->event.op = cdc_op_parse(op);
 	if (reader->source.event_id != NIL)
 		put_id(buf, row, reader->source.event_id);
 	id_end = buf->len;
@@ -171,28 +187,23 @@ read_row(TupleTableSlot *row, void *arg)
 							  row->tts_isnull[field->place]);
 	}
 	version_end = buf->len;
-	foreach(cell, input.event.op != CDC_OP_TRUNCATE ? reader->source.data : NIL)
+	foreach(cell, input->event.op != CDC_OP_TRUNCATE ? reader->source.data : NIL)
 	{
 		cdc_put_varint(buf, ((CdcField *) lfirst(cell))->column);
 		put_field(buf, row, lfirst(cell));
 	}
 	row_end = buf->len;
-	if (input.event.op == CDC_OP_UNKNOWN)
+	if (input->event.op == CDC_OP_UNKNOWN)
 		cdc_put_raw(buf, op);
 	if (reader->source.has_text)
 		cdc_scope_end(&scope);
 
 	copy = memcpy(MemoryContextAlloc(reader->block, buf->len), buf->data, buf->len);
-	input.event.id = cdc_bytes(copy, id_end);
-	input.event.version = cdc_bytes(copy + id_end, version_end - id_end);
-	input.row = cdc_bytes(copy + version_end, row_end - version_end);
-	input.event.op_text = cdc_bytes(copy + row_end, buf->len - row_end);
-	if (reader->count == reader->capacity)
-	{
-		reader->capacity *= 10;
-		reader->inputs = repalloc(reader->inputs, sizeof(CdcInput) * reader->capacity);
-	}
-	reader->inputs[reader->count++] = input;
+	input->event.id = cdc_bytes(copy, id_end);
+	input->event.version = cdc_bytes(copy + id_end, version_end - id_end);
+	input->row = cdc_bytes(copy + version_end, row_end - version_end);
+	input->event.op_text = cdc_bytes(copy + row_end, buf->len - row_end);
+	reader->count++;
 	reader->size += buf->len;
 	if (reader->count == CDC_BATCH_EVENTS || reader->size >= CDC_BATCH_SIZE)
 		submit_block(reader);
@@ -205,7 +216,7 @@ read_source(CdcRun *run, const CdcMergeOptions *options)
 
 	initStringInfo(&reader.buf);
 	reader.block = AllocSetContextCreate(CurrentMemoryContext, "cdc merge", ALLOCSET_DEFAULT_SIZES);
-	reader.inputs = palloc(sizeof(CdcInput) * reader.capacity);
+	reader.inputs = palloc0(sizeof(CdcInput) * reader.capacity);
 	run->keep_data = options->consume;
 	cdc_sql_run(reader.source.query, NULL, read_row, &reader);
 	if (reader.count > 0)

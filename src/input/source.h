@@ -25,7 +25,8 @@ typedef struct CdcField
 {
 	int place;
 	CdcType type;
-	int column; /* of the target, for data */
+	int column;	 /* of the target, for data */
+	char letter; /* its value, if it is a "char" */
 } CdcField;
 
 /* Lists hold CdcFields. */

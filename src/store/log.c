@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
+#include "access/table.h"
+#include "access/toast_internals.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
@@ -63,8 +66,8 @@ cdc_batch_discard(CdcBatchWriter *writer)
 	writer->batch.count = 0;
 	writer->heads.len = VARHDRSZ;
 	cdc_put_byte(&writer->heads, HEADS_FORMAT);
-	writer->data = NULL;
-	writer->data_size = 0;
+	writer->data.len = ARR_OVERHEAD_NONULLS(1);
+	writer->data_count = 0;
 }
 
 /* The caller may set the batch's number and received_at before each insert. */
@@ -75,7 +78,33 @@ cdc_batch_begin(CdcBatchWriter *writer, Oid target, bool pending)
 		AllocSetContextCreate(CurrentMemoryContext, "cdc batch", ALLOCSET_DEFAULT_SIZES);
 	writer->batch = (CdcBatch){.target = target, .pending = pending};
 	initStringInfo(&writer->heads);
+	initStringInfo(&writer->data);
 	cdc_batch_discard(writer);
+}
+
+static void
+append_data(CdcBatchWriter *writer, const Jsonb *data)
+{
+	int size = (int) VARSIZE(data);
+	char *element = cdc_reserve(&writer->data, INTALIGN(size));
+
+	memset(element + INTALIGN(size) - sizeof(int32), 0, sizeof(int32));
+	memcpy(element, data, size);
+	writer->data.len += INTALIGN(size);
+	writer->data_count++;
+}
+
+/* Fills in for events that have no data. */
+static void
+pad_data(CdcBatchWriter *writer, int count)
+{
+	while (writer->data_count < count)
+	{
+		Jsonb *nothing = JsonbValueToJsonb(&(JsonbValue){.type = jbvNull});
+
+		append_data(writer, nothing);
+		pfree(nothing);
+	}
 }
 
 void
@@ -111,14 +140,8 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 
 	if (event->data != NULL)
 	{
-		Size size = VARSIZE(event->data);
-
-		if (writer->data == NULL)
-			writer->data =
-				MemoryContextAllocZero(writer->context, sizeof(Datum) * CDC_BATCH_EVENTS);
-		writer->data[place] =
-			PointerGetDatum(memcpy(MemoryContextAlloc(writer->context, size), event->data, size));
-		writer->data_size += size;
+		pad_data(writer, place);
+		append_data(writer, event->data);
 	}
 }
 
@@ -126,7 +149,33 @@ bool
 cdc_batch_is_full(const CdcBatchWriter *writer)
 {
 	return writer->batch.count == CDC_BATCH_EVENTS ||
-		   writer->data_size + writer->heads.len >= CDC_BATCH_SIZE;
+		   writer->data.len + writer->heads.len >= CDC_BATCH_SIZE;
+}
+
+/* Compressing it here spares the row a copy at full size. */
+static Datum
+finish_data(CdcBatchWriter *writer)
+{
+	ArrayType *array = (ArrayType *) writer->data.data;
+	Datum compressed = (Datum) 0;
+
+	memset(array, 0, ARR_OVERHEAD_NONULLS(1));
+	SET_VARSIZE(array, writer->data.len);
+	array->ndim = 1;
+	array->elemtype = JSONBOID;
+	ARR_DIMS(array)
+	[0] = writer->data_count;
+	ARR_LBOUND(array)
+	[0] = 1;
+	if (writer->data.len > (int) TOAST_TUPLE_THRESHOLD)
+	{
+		Relation log = table_open(cdc_relation("log"), RowExclusiveLock);
+		char method = TupleDescAttr(RelationGetDescr(log), L_DATA)->attcompression;
+
+		compressed = toast_compress_datum(PointerGetDatum(array), method);
+		table_close(log, NoLock);
+	}
+	return compressed != (Datum) 0 ? compressed : PointerGetDatum(array);
 }
 
 static void
@@ -134,28 +183,19 @@ fill_row(CdcBatchWriter *writer, Datum *values, bool *nulls)
 {
 	const CdcBatch *batch = &writer->batch;
 	TimestampTz now = GetCurrentTimestamp();
-	int count = batch->count;
-	int first = 1;
-	bool *missing;
 
 	SET_VARSIZE(writer->heads.data, writer->heads.len);
 	values[L_PENDING] = BoolGetDatum(batch->pending);
 	values[L_TARGET] = ObjectIdGetDatum(batch->target);
 	values[L_BATCH] = Int64GetDatum(batch->number != 0 ? batch->number : cdc_next_batch_number());
-	values[L_EVENTS] = Int32GetDatum(count);
+	values[L_EVENTS] = Int32GetDatum(batch->count);
 	values[L_RECEIVED_AT] = TimestampTzGetDatum(batch->received_at != 0 ? batch->received_at : now);
 	values[L_APPLIED_AT] = TimestampTzGetDatum(now);
 	nulls[L_APPLIED_AT] = batch->pending;
 	values[L_HEADS] = PointerGetDatum(writer->heads.data);
-	nulls[L_DATA] = writer->data == NULL;
-	if (writer->data == NULL)
-		return;
-
-	missing = palloc(count);
-	for (int i = 0; i < count; i++)
-		missing[i] = writer->data[i] == (Datum) 0;
-	values[L_DATA] = PointerGetDatum(construct_md_array(writer->data, missing, 1, &count, &first,
-														JSONBOID, -1, false, TYPALIGN_INT));
+	nulls[L_DATA] = writer->data_count == 0;
+	if (writer->data_count > 0)
+		values[L_DATA] = finish_data(writer);
 }
 
 /* Inserts the events added so far, if any, and starts another batch. */
@@ -185,7 +225,7 @@ cdc_batch_settle(CdcBatchWriter *writer, CdcScan *row)
 	bool nulls[L_NATTS] = {0};
 	bool replace[L_NATTS] = {[L_PENDING] = true, [L_APPLIED_AT] = true, [L_HEADS] = true};
 
-	Assert(writer->batch.number != 0 && writer->data == NULL);
+	Assert(writer->batch.number != 0 && writer->data_count == 0);
 	fill_row(writer, values, nulls);
 	cdc_scan_update(row, values, nulls, replace);
 	cdc_batch_discard(writer);
@@ -197,6 +237,7 @@ cdc_batch_end(CdcBatchWriter *writer)
 {
 	MemoryContextDelete(writer->context);
 	pfree(writer->heads.data);
+	pfree(writer->data.data);
 }
 
 /* Begins a scan of a target's batches, oldest first. */
@@ -270,7 +311,6 @@ cdc_log_read(CdcScan *row, bool with_data)
 		cdc_datum_bytes(PointerGetDatum(PG_DETOAST_DATUM_COPY(cdc_scan_datum(row, L_HEADS + 1))));
 	Datum array = with_data ? cdc_scan_datum(row, L_DATA + 1) : (Datum) 0;
 	Datum *data;
-	bool *missing;
 	int count;
 
 	cdc_check_format(&heads, HEADS_FORMAT);
@@ -281,11 +321,15 @@ cdc_log_read(CdcScan *row, bool with_data)
 		return batch;
 
 	deconstruct_array(DatumGetArrayTypePCopy(array), JSONBOID, -1, false, TYPALIGN_INT, &data,
-					  &missing, &count);
-	if (count != batch.count)
+					  NULL, &count);
+	if (count > batch.count)
 		cdc_corrupt();
 	for (int i = 0; i < count; i++)
-		batch.events[i].event.data = missing[i] ? NULL : DatumGetJsonbP(data[i]);
+	{
+		Jsonb *json = DatumGetJsonbP(data[i]);
+
+		batch.events[i].event.data = cdc_json_is_given(json) ? json : NULL;
+	}
 	return batch;
 }
 

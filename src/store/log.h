@@ -72,8 +72,8 @@ typedef struct CdcBatchWriter
 	MemoryContext context;
 	CdcBatch batch; /* without its events */
 	StringInfoData heads;
-	Datum *data;
-	Size data_size;
+	StringInfoData data; /* a jsonb[] in the making */
+	int data_count;		 /* events up to the last that has data */
 } CdcBatchWriter;
 
 extern uint64 cdc_delivery_hash(const CdcDelivery *event);
