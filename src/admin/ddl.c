@@ -115,6 +115,17 @@ rename_column(CdcRegistration *reg, const RenameStmt *rename)
 		cdc_history_rename_column(reg->history, rename->subname, rename->newname);
 }
 
+/* A partition can be altered while its parent is, as in pg_restore -j. */
+static bool
+try_to_exclude_others(Oid relid)
+{
+	LOCKTAG lock;
+
+	SET_LOCKTAG_RELATION(lock, MyDatabaseId, relid);
+	return LockHeldByMe(&lock, AccessExclusiveLock, false) ||
+		   (cdc_lock_target(relid, false) && ConditionalLockRelationOid(relid, AccessShareLock));
+}
+
 static void
 follow_altered_table(TupleTableSlot *row, void *statement)
 {
@@ -126,12 +137,9 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 	{
 		Oid relid = lfirst_oid(cell);
 		CdcRegistration *reg;
-		LOCKTAG lock;
 
 		/* A busy target is being altered by the engine itself. */
-		SET_LOCKTAG_RELATION(lock, MyDatabaseId, relid);
-		if (cdc_is_busy(relid) || !cdc_is_registered(relid) ||
-			!(LockHeldByMe(&lock, AccessExclusiveLock, false) || cdc_lock_target(relid, false)) ||
+		if (cdc_is_busy(relid) || !cdc_is_registered(relid) || !try_to_exclude_others(relid) ||
 			(reg = cdc_registration_load(relid)) == NULL)
 			continue;
 		if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
