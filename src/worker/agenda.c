@@ -137,22 +137,6 @@ survey(bool lengthy, bool with_prunes)
 	return agenda;
 }
 
-/* True if the job is the one over which an earlier process died. */
-static bool
-record_if_lost(const CdcJob *job)
-{
-	MemoryContext context = CurrentMemoryContext;
-	CdcClaim claim = cdc_job_claim(job);
-	CdcClaim *lost = &cdc_my_slot->lost;
-
-	if (lost->target != claim.target || lost->source_hash != claim.source_hash ||
-		strcmp(lost->kind, claim.kind) != 0)
-		return false;
-	cdc_job_record_death(job);
-	MemoryContextSwitchTo(context);
-	return true;
-}
-
 /*
  * Returns when to look again.  The round starts anywhere, so that each job has its
  * chance even if the process must give up its slot after the first.
@@ -172,14 +156,12 @@ run_round(const Agenda *agenda)
 
 		if (cdc_service_is_dismissed())
 			return CDC_AT_ONCE;
-		if (record_if_lost(job) || cdc_job_run(job, i + 1 < count ? agenda->now : agenda->next))
+		if (cdc_job_run(job, i + 1 < count ? agenda->now : agenda->next))
 			next = CDC_AT_ONCE;
 		else
 			next = Min(next, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay));
 	}
-	cdc_shared_lock();
-	cdc_my_slot->lost.target = InvalidOid;
-	cdc_shared_unlock();
+	cdc_forget_losses(agenda->now);
 	return next;
 }
 

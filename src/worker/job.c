@@ -51,8 +51,8 @@ typedef struct Attempt
 	int64 *applied;
 } Attempt;
 
-CdcClaim
-cdc_job_claim(const CdcJob *job)
+static CdcClaim
+claim_of(const CdcJob *job)
 {
 	CdcClaim claim = {job->target, .source_hash = string_hash(job->source, INT_MAX)};
 
@@ -63,7 +63,7 @@ cdc_job_claim(const CdcJob *job)
 static bool
 claim(const Attempt *attempt, const List *targets)
 {
-	CdcClaim wanted = cdc_job_claim(attempt->job);
+	CdcClaim wanted = claim_of(attempt->job);
 
 	return cdc_claim(&wanted, targets, attempt->more_due);
 }
@@ -225,6 +225,16 @@ record_success(CdcTask *task)
 		cdc_task_delete(task);
 }
 
+/* A task that kills its process would otherwise be the first thing that the next one tries. */
+static void
+check_not_lost(const CdcJob *job)
+{
+	CdcClaim claimed = claim_of(job);
+
+	if (cdc_take_loss(&claimed))
+		ereport(ERROR, (errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("the worker was terminated")));
+}
+
 static void
 run_task(Attempt *attempt)
 {
@@ -298,18 +308,6 @@ record_failure(const CdcJob *job, int sqlerrcode, const char *error, int64 waste
 	return recorded;
 }
 
-/* A task that kills its process would otherwise be the first thing that the next one tries. */
-void
-cdc_job_record_death(const CdcJob *job)
-{
-	CdcClaim wanted = cdc_job_claim(job);
-
-	if (!cdc_claim(&wanted, list_make1_oid(job->target), CDC_NEVER))
-		return;
-	(void) record_failure(job, ERRCODE_ADMIN_SHUTDOWN, "the worker was terminated", 0);
-	cdc_unclaim();
-}
-
 /* False if something was in the way that should soon be gone. */
 bool
 cdc_job_run(const CdcJob *job, TimestampTz more_due)
@@ -330,6 +328,7 @@ cdc_job_run(const CdcJob *job, TimestampTz more_due)
 	{
 		if (!attempt->postponed)
 		{
+			check_not_lost(job);
 			begin_transaction(attempt);
 			run_task(attempt);
 			commit_transaction(attempt);

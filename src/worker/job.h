@@ -21,9 +21,7 @@ extern TimestampTz cdc_serve_targets(void);
 extern TimestampTz cdc_serve_lengthy(void);
 
 /* job.c */
-extern CdcClaim cdc_job_claim(const CdcJob *job);
 extern bool cdc_job_run(const CdcJob *job, TimestampTz more_due);
-extern void cdc_job_record_death(const CdcJob *job);
 
 /* upkeep.c: the two tasks that every target has. */
 extern TimestampTz cdc_apply_due(const CdcTask *task, bool has_due_holds);

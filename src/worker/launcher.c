@@ -78,10 +78,8 @@ take_over(CdcPost *post, const CdcSlot *slot)
 	/* Never in the past, so that it goes to the back of the queue. */
 	post->due = Min(post->due, Max(slot->finished ? slot->due : now, now));
 	post->failures = slot->finished || slot->has_worked ? 0 : Min(post->failures + 1, 10);
-	if (slot->finished)
-		return;
-	post->not_before = AFTER(now, Min(50 << post->failures, MAX_RESTART_MS));
-	post->lost = OidIsValid(slot->claim.target) ? slot->claim : slot->lost;
+	if (!slot->finished)
+		post->not_before = AFTER(now, Min(50 << post->failures, MAX_RESTART_MS));
 }
 
 /* A process's place in max_worker_processes is free only once the postmaster says so. */
@@ -321,10 +319,9 @@ start_process(CdcPost *post)
 			other->due = CDC_NEVER;
 	}
 	*slot = (CdcSlot){post->database, post->service, cdc_shared->generation, now,
-					  post->lost, .due = CDC_NEVER, .since = now};
+					  .due = CDC_NEVER, .since = now};
 	cdc_shared->nslots = Max(cdc_shared->nslots, (int) (slot - cdc_shared->slots) + 1);
 	post->due = CDC_NEVER;
-	post->lost.target = InvalidOid;
 	return true;
 }
 

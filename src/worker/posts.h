@@ -17,7 +17,6 @@ typedef struct CdcPost
 	TimestampTz due;		/* of work that no process knows of */
 	TimestampTz not_before; /* after a failure */
 	int failures;
-	CdcClaim lost;
 } CdcPost;
 
 extern List *cdc_posts; /* by database and service */

@@ -226,6 +226,9 @@ release_slot(int code, Datum arg)
 
 	LWLockReleaseAll();
 	cdc_shared_lock();
+	if (OidIsValid(cdc_my_slot->claim.target) && !cdc_my_slot->finished)
+		cdc_shared->losses[cdc_my_slot - cdc_shared->slots] =
+			(CdcLoss){cdc_my_slot->database, cdc_my_slot->service, cdc_my_slot->claim, now};
 	cdc_my_slot->pid = 0;
 	cdc_my_slot->latch = NULL;
 	cdc_slot_dismiss(cdc_my_slot, now);
@@ -269,6 +272,7 @@ cdc_service_main(Datum slot)
 	BackgroundWorkerInitializeConnectionByOid(cdc_my_slot->database, InvalidOid, 0);
 
 	/* The database's owner, who need be no superuser, can set all of these. */
+	pin_setting("role", "none");
 	pin_setting("search_path", "pg_catalog, pg_temp");
 	pin_setting("default_transaction_isolation", "read committed");
 	pin_setting("lock_timeout", "0");

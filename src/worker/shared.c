@@ -166,3 +166,43 @@ cdc_unclaim(void)
 	cdc_my_slot->has_worked = true;
 	cdc_shared_unlock();
 }
+
+static bool
+is_our_loss(const CdcLoss *loss)
+{
+	return loss->database == MyDatabaseId && loss->service == cdc_my_slot->service;
+}
+
+/* True, once, if another process died over this task. */
+bool
+cdc_take_loss(const CdcClaim *claim)
+{
+	bool found = false;
+
+	cdc_shared_lock();
+	for (CdcLoss *loss = cdc_shared->losses; loss < cdc_shared->losses + cdc_shared->nslots; loss++)
+	{
+		if (is_our_loss(loss) && loss->claim.target == claim->target &&
+			loss->claim.source_hash == claim->source_hash &&
+			strcmp(loss->claim.kind, claim->kind) == 0)
+		{
+			loss->database = InvalidOid;
+			found = true;
+		}
+	}
+	cdc_shared_unlock();
+	return found;
+}
+
+/* Their tasks were not due when we looked, so someone else has done them. */
+void
+cdc_forget_losses(TimestampTz before)
+{
+	cdc_shared_lock();
+	for (CdcLoss *loss = cdc_shared->losses; loss < cdc_shared->losses + cdc_shared->nslots; loss++)
+	{
+		if (is_our_loss(loss) && loss->time < before)
+			loss->database = InvalidOid;
+	}
+	cdc_shared_unlock();
+}

@@ -34,7 +34,6 @@ typedef struct CdcSlot
 	CdcService service;
 	uint32 generation;
 	TimestampTz started_at;
-	CdcClaim lost; /* what an earlier process was doing when it died */
 
 	int pid; /* 0 before the process has started and after it has ended */
 	Latch *latch;
@@ -46,6 +45,15 @@ typedef struct CdcSlot
 	TimestampTz since; /* idle, or busy with the present task */
 	CdcClaim claim;
 } CdcSlot;
+
+/* What a process was doing when it died. */
+typedef struct CdcLoss
+{
+	Oid database; /* InvalidOid once it has been seen to */
+	CdcService service;
+	CdcClaim claim;
+	TimestampTz time;
+} CdcLoss;
 
 typedef struct CdcRequest
 {
@@ -62,6 +70,7 @@ typedef struct CdcShared
 	uint32 generation;
 	int nslots; /* none from here on has been used */
 	CdcSlot slots[CDC_MAX_SLOTS];
+	CdcLoss losses[CDC_MAX_SLOTS]; /* the last in each slot */
 	bool overflowed;
 	int nrequests;
 	CdcRequest requests[CDC_MAX_REQUESTS];
@@ -87,6 +96,8 @@ extern void cdc_wake_launcher(void);
 extern void cdc_wake_now(Oid database, int services);
 extern bool cdc_claim(const CdcClaim *claim, const List *targets, TimestampTz more_due);
 extern void cdc_unclaim(void);
+extern bool cdc_take_loss(const CdcClaim *claim);
+extern void cdc_forget_losses(TimestampTz before);
 
 static inline void
 cdc_shared_lock(void)
