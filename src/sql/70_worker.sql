@@ -7,6 +7,7 @@ CREATE TABLE pauses (
     database oid NOT NULL,
     paused   boolean NOT NULL
 );
+ALTER TABLE pauses REPLICA IDENTITY FULL;
 CREATE INDEX pauses_target ON pauses (target);
 INSERT INTO pauses SELECT 0, oid, false FROM pg_database WHERE datname = current_database();
 SELECT pg_extension_config_dump('pauses', 'WHERE target = 0 OR paused');

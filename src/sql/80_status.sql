@@ -52,6 +52,32 @@ LEFT JOIN (SELECT DISTINCT ON (target) * FROM tasks WHERE kind = 'reconcile'
 GRANT SELECT ON status TO PUBLIC;
 COMMENT ON VIEW status IS 'the backlog, counts and troubles of each target';
 
+CREATE FUNCTION vacuum_horizon()
+RETURNS xid AS 'MODULE_PATHNAME', 'cdc_vacuum_horizon' LANGUAGE C;
+COMMENT ON FUNCTION vacuum_horizon IS 'internal: the oldest transaction that holds vacuum back';
+
+CREATE VIEW database_status WITH (security_barrier) AS
+SELECT worker_state() AS worker,
+       pause_reason() IS NOT NULL AS paused,
+       pause_reason() AS pause_reason,
+       (SELECT count(*) FROM holds
+        WHERE due IN (0, 1) AND target IS NULL
+          AND (pg_has_role(coalesce(owner::oid, 0), 'USAGE')
+               OR pg_has_role('pg_read_all_stats', 'USAGE'))) AS held_without_target,
+       c.dead_commands,
+       greatest(statement_timestamp() - c.oldest_due, '0') AS command_lag,
+       age(vacuum_horizon()) AS xmin_age,
+       (SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+        WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'cdc')
+          AND relkind = 'r') AS storage_bytes
+FROM (SELECT count(*) FILTER (WHERE state = 'd'), min(due) FROM outbox
+      WHERE handler IN (SELECT id FROM outbox_handlers
+                        WHERE may_use_handler(id, 'send') OR may_use_handler(id, 'claim')
+                           OR pg_has_role('pg_read_all_stats', 'USAGE'))
+     ) c (dead_commands, oldest_due);
+GRANT SELECT ON database_status TO PUBLIC;
+COMMENT ON VIEW database_status IS 'what cdc.status has no target for';
+
 CREATE FUNCTION calls_in_progress()
 RETURNS TABLE (pid integer, target regclass, command text, phase text, done bigint, total bigint,
                started_at timestamptz)

@@ -93,6 +93,7 @@ cdc_service_continue(void)
 	if (stay)
 		cdc_my_slot->due = CDC_NEVER;
 	cdc_my_slot->idle = false;
+	cdc_my_slot->read_only = DefaultXactReadOnly;
 	cdc_my_slot->since = now;
 	cdc_shared_unlock();
 	has_looked = true;

@@ -42,6 +42,7 @@ typedef struct CdcSlot
 	TimestampTz leave_at; /* when it was asked to; 0 if it was not */
 	TimestampTz due;	  /* when there is work that it has not taken up */
 	bool idle;
+	bool read_only;	   /* by default_transaction_read_only */
 	TimestampTz since; /* idle, or busy with the present task */
 	CdcClaim claim;
 } CdcSlot;

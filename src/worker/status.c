@@ -3,14 +3,16 @@
  *	  The functions behind cdc.status and cdc.progress.
  *
  * Each column has its own, so that a query pays only for those it reads.  They
- * answer null about a table that the caller may not read.
+ * answer null about a table that the caller may not watch.
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -28,6 +30,7 @@ PG_FUNCTION_INFO_V1(cdc_staged_events);
 PG_FUNCTION_INFO_V1(cdc_staged_since);
 PG_FUNCTION_INFO_V1(cdc_pause_reason);
 PG_FUNCTION_INFO_V1(cdc_worker_state);
+PG_FUNCTION_INFO_V1(cdc_vacuum_horizon);
 PG_FUNCTION_INFO_V1(cdc_calls_in_progress);
 
 static const char *const command_names[] = {[CDC_COMMAND_APPLY] = "apply",
@@ -43,6 +46,14 @@ static const char *const phase_names[] = {[CDC_PHASE_READING] = "reading",
 										  [CDC_PHASE_CONFIRMING] = "confirming",
 										  [CDC_PHASE_REPAIRING] = "repairing"};
 
+/* Counts and times are statistics, which pg_monitor sees of any table. */
+static bool
+may_watch(Oid target)
+{
+	return cdc_has_right(target, CDC_READ) ||
+		   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
 Datum
 cdc_visible_targets(PG_FUNCTION_ARGS)
 {
@@ -55,7 +66,7 @@ cdc_visible_targets(PG_FUNCTION_ARGS)
 		Datum target = ObjectIdGetDatum(lfirst_oid(cell));
 		bool isnull = false;
 
-		if (cdc_has_right(lfirst_oid(cell), CDC_READ))
+		if (may_watch(lfirst_oid(cell)))
 			tuplestore_putvalues(result->setResult, result->setDesc, &target, &isnull);
 	}
 	return (Datum) 0;
@@ -68,7 +79,7 @@ cdc_staged_events(PG_FUNCTION_ARGS)
 	int64 events = 0;
 	CdcScan scan;
 
-	if (!cdc_has_right(PG_GETARG_OID(0), CDC_READ))
+	if (!may_watch(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
 	cdc_log_scan(&scan, PG_GETARG_OID(0), true, GetActiveSnapshot());
 	while (cdc_scan_next(&scan))
@@ -83,7 +94,7 @@ cdc_staged_since(PG_FUNCTION_ARGS)
 	TimestampTz since = 0;
 	CdcScan scan;
 
-	if (!cdc_has_right(PG_GETARG_OID(0), CDC_READ))
+	if (!may_watch(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
 	cdc_log_scan(&scan, PG_GETARG_OID(0), true, GetActiveSnapshot());
 	if (cdc_scan_next(&scan))
@@ -101,7 +112,7 @@ cdc_pause_reason(PG_FUNCTION_ARGS)
 
 	if (!OidIsValid(target))
 		pause = cdc_pauses_read(InvalidOid).database;
-	else if (cdc_has_right(target, CDC_READ))
+	else if (may_watch(target))
 		pause = cdc_target_pause(target);
 	if (pause == CDC_NOT_PAUSED)
 		PG_RETURN_NULL();
@@ -120,6 +131,8 @@ describe_processes(Oid target)
 	cdc_foreach_slot(slot)
 	{
 		any |= OidIsValid(slot->database);
+		if (slot->database == MyDatabaseId && slot->read_only)
+			return "not running: default_transaction_read_only is on";
 		if (slot->database == MyDatabaseId && slot->pid != 0 && OidIsValid(slot->claim.target) &&
 			(slot->claim.target == target || !OidIsValid(target)))
 			state = "working";
@@ -137,7 +150,7 @@ cdc_worker_state(PG_FUNCTION_ARGS)
 	Oid target = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
 	const char *state;
 
-	if (OidIsValid(target) && !cdc_has_right(target, CDC_READ))
+	if (OidIsValid(target) && !may_watch(target))
 		PG_RETURN_NULL();
 	if (cdc_shared == NULL)
 		state = "not running: cdc_apply is not in shared_preload_libraries";
@@ -156,6 +169,17 @@ cdc_worker_state(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(state));
 }
 
+/* Vacuum cannot remove the rows of our queues that died after this transaction began. */
+Datum
+cdc_vacuum_horizon(PG_FUNCTION_ARGS)
+{
+	Relation log = table_open(cdc_relation("log"), AccessShareLock);
+	TransactionId horizon = GetOldestNonRemovableTransactionId(log);
+
+	table_close(log, AccessShareLock);
+	PG_RETURN_TRANSACTIONID(horizon);
+}
+
 Datum
 cdc_calls_in_progress(PG_FUNCTION_ARGS)
 {
@@ -168,8 +192,7 @@ cdc_calls_in_progress(PG_FUNCTION_ARGS)
 		CdcProgress progress;
 
 		if (backend->st_databaseid == MyDatabaseId && cdc_progress_of(backend, &progress) &&
-			(cdc_has_right(progress.target, CDC_READ) ||
-			 has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS)))
+			may_watch(progress.target))
 		{
 			Datum values[] = {Int32GetDatum(backend->st_procpid),
 							  ObjectIdGetDatum(progress.target),
