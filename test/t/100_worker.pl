@@ -125,6 +125,17 @@ INSERT INTO cdc.inbox VALUES ('parent', 'c', 3, 'delete', '{"id": 1}'),
 SQL
 becomes($node, 'TABLE child; TABLE parent', "1|kept|2\n2", 'related targets are applied together');
 
+# The worker cannot defer a check, so rows that need each other are left to their owner.
+sql(<<'SQL');
+CREATE TABLE hen (id int PRIMARY KEY);
+CREATE TABLE egg (id int PRIMARY KEY REFERENCES hen INITIALLY DEFERRED);
+ALTER TABLE hen ADD FOREIGN KEY (id) REFERENCES egg INITIALLY DEFERRED;
+INSERT INTO cdc.inbox VALUES ('hen', 'a', 1, 'insert', '{"id": 1}'), ('egg', 'b', 2, 'insert', '{"id": 1}');
+SQL
+becomes($node, 'SELECT reason FROM cdc.held', "constraint\nconstraint", 'a circle of rows is held');
+is(sql('BEGIN; SELECT cdc.retry(); SELECT sum(applied) FROM cdc.apply(); COMMIT'),
+	"2\n2", 'and applied from SQL');
+
 # A backlog
 create('big');
 sql(stage('big', 1, 12_000));

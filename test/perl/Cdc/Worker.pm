@@ -10,16 +10,21 @@ use PostgreSQL::Test::Utils ();
 use Test::More;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(start_worker_node becomes await stage processes reload);
+our @EXPORT_OK = qw(worker_settings start_worker_node becomes await stage processes reload);
 
 # The worker never polls, so whatever happens was woken or planned.
+sub worker_settings
+{
+	return (
+		"shared_preload_libraries = 'cdc_apply'",
+		"cdc_apply.poll_interval = '1h'",
+		'log_min_messages = warning');
+}
+
 sub start_worker_node
 {
 	my @settings = @_;
-	return start_node(
-		"shared_preload_libraries = 'cdc_apply'",
-		"cdc_apply.poll_interval = '1h'",
-		'log_min_messages = warning', @settings);
+	return start_node(worker_settings(), @settings);
 }
 
 sub _poll
