@@ -1,0 +1,45 @@
+# Metrics of cdc_apply for prometheus-sql-exporter.  See operations.md.
+jobs:
+  - name: cdc_apply
+    interval: 30s
+    connections:                # one for each database that has the extension
+      - postgres:///app?sslmode=disable
+    queries:
+      - name: cdc_database
+        help: The worker, and what belongs to no target
+        values: [worker_up, paused, held_without_target, dead_commands, command_lag_seconds,
+                 xmin_age, storage_bytes]
+        query: |
+          SELECT (worker IN ('idle', 'working'))::int AS worker_up, paused::int,
+                 held_without_target, dead_commands,
+                 extract(epoch FROM command_lag) AS command_lag_seconds, xmin_age, storage_bytes
+          FROM cdc.database_status
+
+      - name: cdc_target
+        help: The backlog and troubles of each target
+        labels: [target]
+        values: [pending, held, lag_seconds, paused, failing]
+        allow_zero_rows: true
+        query: |
+          SELECT target::text, pending, held, extract(epoch FROM lag) AS lag_seconds, paused::int,
+                 (last_error_at IS NOT NULL)::int AS failing
+          FROM cdc.status
+
+      - name: cdc_events
+        help: Events since the target was registered or reset
+        labels: [target]
+        values: [applied, stale, duplicates, ties]
+        allow_zero_rows: true
+        query: SELECT target::text, applied, stale, duplicates, ties FROM cdc.status
+
+      - name: cdc_reconcile
+        help: The findings of each target's last scheduled reconciliation
+        labels: [target]
+        values: [missing, extra, different, repaired, age_seconds]
+        allow_zero_rows: true
+        query: |
+          SELECT target::text, r.*, extract(epoch FROM now() - last_reconcile_at) AS age_seconds
+          FROM cdc.status,
+               jsonb_to_record(last_reconcile)
+                   r (missing bigint, extra bigint, different bigint, repaired bigint)
+          WHERE last_reconcile IS NOT NULL
