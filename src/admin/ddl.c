@@ -17,6 +17,8 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/access.h"
+#include "citus/colocate.h"
+#include "citus/convert.h"
 #include "common/sql.h"
 #include "engine/session.h"
 #include "history/history.h"
@@ -74,6 +76,7 @@ cdc_on_drop(PG_FUNCTION_ARGS)
 						 "WHERE object_type OPERATOR(pg_catalog.=) 'table' AND NOT is_temporary";
 
 	(void) trigger_data(fcinfo);
+	cdc_citus_on_drop();
 	cdc_sql_run(tables, NULL, forget_dropped_target, NULL);
 	cdc_sql_run(tables, NULL, forget_dropped_history, NULL);
 	PG_RETURN_NULL();
@@ -132,8 +135,11 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 	Oid altered = DatumGetObjectId(row->tts_values[0]);
 	ListCell *cell;
 
+	if (IsA(statement, RenameStmt))
+		cdc_citus_on_rename(altered, statement);
 	foreach(cell, list_concat(find_all_inheritors(altered, NoLock, NULL),
-							  get_rel_relispartition(altered) ? get_partition_ancestors(altered) : NIL))
+							  get_rel_relispartition(altered) ? get_partition_ancestors(altered) :
+																NIL))
 	{
 		Oid relid = lfirst_oid(cell);
 		CdcRegistration *reg;
@@ -144,6 +150,7 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 			continue;
 		if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 			rename_column(reg, statement);
+		cdc_citus_follow_owner(reg);
 		cdc_holds_wake_all(relid);
 		cdc_registration_save(reg);
 	}
@@ -153,6 +160,8 @@ Datum
 cdc_on_alter(PG_FUNCTION_ARGS)
 {
 	Node *statement = trigger_data(fcinfo)->parsetree;
+
+	cdc_citus_catch_up();
 
 	/* Of new tables, only a partition can be what a held event lacked. */
 	if (!IsA(statement, CreateStmt) || ((CreateStmt *) statement)->partbound != NULL)

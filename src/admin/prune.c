@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "admin/prune.h"
+#include "citus/shards.h"
 #include "common/arguments.h"
 #include "history/history.h"
 #include "store/ledger.h"
@@ -188,6 +189,24 @@ note_old_tombstone(CdcBytes key, CdcBytes value, void *arg)
 	return true;
 }
 
+/* Those on Citus workers. */
+static int64
+remove_distant_tombstones(Pruner *pruner)
+{
+	CdcSorter *edits = cdc_sorter_create();
+	CdcBytes key;
+	int64 count;
+
+	pruner->removals = cdc_spool_create();
+	cdc_shards_visit(pruner->run->target, note_old_tombstone, pruner);
+	for (cdc_spool_rewind(pruner->removals); cdc_spool_next(pruner->removals, &key);)
+		cdc_sorter_put(edits, key, CDC_NO_BYTES);
+	count = cdc_sorter_count(edits);
+	cdc_spool_free(pruner->removals);
+	cdc_shards_apply(pruner->run->target, edits);
+	return count;
+}
+
 static int64
 prune_tombstones(CdcRun *run, CdcBytes given)
 {
@@ -212,7 +231,10 @@ prune_tombstones(CdcRun *run, CdcBytes given)
 	if (cdc_bytes_compare(pruner.before, reg->horizon) > 0)
 		reg->horizon = pruner.before;
 	run->dirty = true;
-	return remove_entries(&pruner, CDC_STATE, note_old_tombstone);
+	if (OidIsValid(reg->state_table))
+		cdc_run_open(run);
+	return remove_entries(&pruner, CDC_STATE, note_old_tombstone) +
+		   (OidIsValid(reg->state_table) ? remove_distant_tombstones(&pruner) : 0);
 }
 
 Datum

@@ -7,7 +7,10 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/enroll.h"
+#include "catalog/truncate.h"
 #include "catalog/key.h"
+#include "citus/colocate.h"
+#include "citus/shards.h"
 #include "common/arguments.h"
 #include "common/hooks.h"
 #include "common/sql.h"
@@ -340,10 +343,13 @@ cdc_register(PG_FUNCTION_ARGS)
 		reg->key = names_argument(fcinfo, ARG_KEY, "key");
 		cdc_enroll(reg);
 	}
+	else
+		cdc_add_truncate_guard(relid);
 
 	request.run = cdc_session_begin(relid, false);
 	request.reg = request.run->reg;
-	request.has_state = cdc_map_is_used(CDC_STATE, request.reg->id) || request.reg->floor != NULL;
+	request.has_state = cdc_map_is_used(CDC_STATE, request.reg->id) || request.reg->floor != NULL ||
+						cdc_shards_are_used(request.reg);
 	set_options(&request);
 	cdc_run_open(request.run);
 	if (request.run->target->version_column >= 0)
@@ -354,6 +360,7 @@ cdc_register(PG_FUNCTION_ARGS)
 	if (history != NULL)
 	{
 		request.reg->history = cdc_history_create(request.run->target, history);
+		cdc_citus_prepare(request.run->target);
 		cdc_engine_adopt_rows(request.run);
 	}
 	else if (OidIsValid(request.reg->history))

@@ -7,7 +7,8 @@
 #include "access/table.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/enroll.h"
+#include "catalog/truncate.h"
+#include "citus/colocate.h"
 #include "common/arguments.h"
 #include "engine/session.h"
 #include "ingest/held.h"
@@ -102,6 +103,7 @@ cdc_reset(PG_FUNCTION_ARGS)
 
 	/* While the row is gone, the guard lets TRUNCATE through. */
 	cdc_registration_delete(reg);
+	cdc_citus_drop_state(reg);
 	if (!keep_rows)
 	{
 		empty_table(relid, cdc_relation_owner(relid));
@@ -124,6 +126,7 @@ cdc_unregister(PG_FUNCTION_ARGS)
 	Oid relid = cdc_relation_argument(fcinfo, 0, "target");
 	CdcRun *run = cdc_session_begin_as(relid, CDC_OWN);
 
+	cdc_citus_drop_state(run->reg);
 	cdc_forget_target(run->reg, cdc_sql_relation(relid), cdc_relation_owner(relid));
 	cdc_drop_truncate_guard(relid);
 	cdc_session_end(run->session);

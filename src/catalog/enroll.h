@@ -1,6 +1,6 @@
 /*
  * enroll.h
- *	  Making a table a target, and an ordinary table again.
+ *	  Making a table a target.
  */
 #ifndef CDC_ENROLL_H
 #define CDC_ENROLL_H
@@ -10,6 +10,5 @@
 extern void cdc_check_first_use(Oid relid);
 extern void cdc_enroll(CdcRegistration *reg);
 extern void cdc_enroll_with_defaults(Oid relid);
-extern void cdc_drop_truncate_guard(Oid relid);
 
 #endif

@@ -237,6 +237,31 @@ cdc_put_key(StringInfo buf, const char *kinds, const CdcBytes *parts)
 		shorten(buf, start);
 }
 
+/* Reads a part back as a value.  Empty if it is null, or cannot be read back. */
+CdcBytes
+cdc_key_part(CdcBytes key, const char *kinds, int part, CdcTag tag)
+{
+	StringInfoData value = cdc_small_buffer();
+
+	if (key.len > MAX_KEY_SIZE)
+		return CDC_NO_BYTES;
+	for (int i = 0; i <= part; i++)
+	{
+		bool isnull = key.len > 0 && key.data[0] == 0;
+
+		value.len = 0;
+		if (isnull || kinds[i] != CDC_KIND_NUMBER)
+			(void) cdc_get_byte(&key);
+		if (isnull)
+			continue;
+		if (i == part)
+			cdc_get_ordered(&key, tag, &value);
+		else
+			cdc_skip_ordered(&key, kinds[i] == KIND_CITEXT ? CDC_KIND_TEXT : (CdcKind) kinds[i]);
+	}
+	return value.len > 0 ? cdc_only_value(&value) : CDC_NO_BYTES;
+}
+
 /* Whether cdc_put_key can take the value for a part of that kind. */
 bool
 cdc_key_accepts(char kind, CdcBytes value)

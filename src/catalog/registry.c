@@ -49,6 +49,7 @@ enum
 	R_FIRST_COLUMNS,
 	R_ADDED_COLUMNS,
 	R_INFERRED_COLUMNS,
+	R_STATE_TABLE,
 	R_MARKS, /* this and the rest change with every call */
 	R_APPLIED,
 	R_STALE,
@@ -235,6 +236,8 @@ read_row(HeapTuple tuple, TupleDesc desc)
 	reg->first_columns = DatumGetInt32(values[R_FIRST_COLUMNS]);
 	reg->added_columns = DatumGetInt32(values[R_ADDED_COLUMNS]);
 	reg->inferred_columns = read_names(values[R_INFERRED_COLUMNS]);
+	if (!nulls[R_STATE_TABLE])
+		reg->state_table = DatumGetObjectId(values[R_STATE_TABLE]);
 	read_marks(reg, cdc_datum_bytes(values[R_MARKS]));
 	reg->applied = DatumGetInt64(values[R_APPLIED]);
 	reg->stale = DatumGetInt64(values[R_STALE]);
@@ -391,6 +394,8 @@ write_options(CdcRegistration *reg, Datum *values, bool *nulls)
 	values[R_FIRST_COLUMNS] = Int32GetDatum(reg->first_columns);
 	values[R_ADDED_COLUMNS] = Int32GetDatum(reg->added_columns);
 	values[R_INFERRED_COLUMNS] = write_names(reg->inferred_columns);
+	values[R_STATE_TABLE] = ObjectIdGetDatum(reg->state_table);
+	nulls[R_STATE_TABLE] = !OidIsValid(reg->state_table);
 }
 
 void

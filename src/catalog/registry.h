@@ -55,7 +55,8 @@ typedef struct CdcRegistration
 	int added_columns;
 	List *inferred_columns; /* added with a type guessed from JSON */
 	char *key_kinds;
-	bool changed; /* something above has changed since it was loaded */
+	Oid state_table; /* see citus/shards.h */
+	bool changed;	 /* something above has changed since it was loaded */
 
 	Bitmapset *named;	   /* columns that some event has named */
 	const CdcStamp *floor; /* the newest truncate */

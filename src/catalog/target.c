@@ -150,6 +150,7 @@ describe(CdcTarget *target)
 	MemoryContext old = MemoryContextSwitchTo(target->context);
 
 	target->rel = table_open(target->reg->relid, AccessShareLock);
+	target->distribution = cdc_distribution(target->reg->relid);
 	target->by_name = NULL;
 	describe_columns(target);
 	describe_options(target);

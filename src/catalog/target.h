@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "catalog/registry.h"
+#include "citus/distribution.h"
 #include "common/scope.h"
 
 typedef struct CdcColumn
@@ -38,6 +39,7 @@ typedef struct CdcTarget
 	MemoryContext context;
 	CdcRegistration *reg;
 	Relation rel;
+	CdcDistribution distribution;
 	int ncolumns;
 	CdcColumn *columns;
 	int *by_name; /* column numbers, sorted for cdc_target_find_column */
@@ -66,6 +68,31 @@ static inline const char *
 cdc_target_name(const CdcTarget *target)
 {
 	return RelationGetRelationName(target->rel);
+}
+
+static inline bool
+cdc_is_distributed(const CdcTarget *target)
+{
+	return target->distribution.kind != CDC_NOT_DISTRIBUTED;
+}
+
+/* Whether its state may be outside cdc.state, where no snapshot of ours reaches. */
+static inline bool
+cdc_has_distant_state(const CdcTarget *target)
+{
+	return cdc_is_distributed(target) || OidIsValid(target->reg->state_table);
+}
+
+/* The part of the key that Citus hashes, or -1. */
+static inline int
+cdc_distribution_part(const CdcTarget *target)
+{
+	for (int i = 0; i < target->nkeys; i++)
+	{
+		if (target->columns[target->keys[i]].attnum == target->distribution.column)
+			return i;
+	}
+	return -1;
 }
 
 /* Whether events set the column; the others are computed. */

@@ -193,6 +193,8 @@ get_number_text(CdcBytes *in)
 
 	if (lead == LEAD_ZERO)
 		return "0";
+	if (lead == LEAD_NAN)
+		return "NaN";
 	if (lead == LEAD_INFINITY || lead == LEAD_MINUS_INFINITY)
 		return flip ? "-Infinity" : "Infinity";
 	if ((lead ^ flip) == LEAD_TINY || (lead ^ flip) == LEAD_HUGE)
@@ -233,8 +235,19 @@ get_time(CdcBytes *in, CdcTag tag, StringInfo value)
 		cdc_put_integer(value, tag == CDC_TAG_DATE ? CDC_TAG_TIMESTAMP : tag, time);
 }
 
+static void
+get_escaped(CdcBytes *in, CdcTag tag, StringInfo value)
+{
+	StringInfoData bytes = cdc_small_buffer();
+	uint8 byte;
+
+	while ((byte = cdc_get_byte(in)) != 0 || cdc_get_byte(in) != 0)
+		cdc_put_byte(&bytes, byte);
+	cdc_put_tagged(value, tag, cdc_buffer_bytes(&bytes));
+}
+
 /*
- * Consumes one part of a version and appends it as a value: of the given tag if
+ * Consumes one part of a key or version and appends it as a value: of the given tag if
  * that can hold it, else of a wider one.
  */
 void
@@ -258,7 +271,38 @@ cdc_get_ordered(CdcBytes *in, CdcTag tag, StringInfo value)
 			cdc_put_tagged(value, tag, cdc_get_raw(in, strnlen(in->data, in->len)));
 			(void) cdc_get_byte(in);
 			break;
-		default:
-			elog(ERROR, "tag %d cannot be part of a version", (int) tag);
+		case CDC_KIND_BOOL:
+			cdc_put_integer(value, tag, cdc_get_byte(in));
+			break;
+		case CDC_KIND_BYTES:
+			get_escaped(in, tag, value);
+			break;
+	}
+}
+
+void
+cdc_skip_ordered(CdcBytes *in, CdcKind kind)
+{
+	switch (kind)
+	{
+		case CDC_KIND_NUMBER:
+			(void) get_number_text(in);
+			break;
+		case CDC_KIND_TIME:
+		case CDC_KIND_LSN:
+			(void) cdc_get_uint64(in);
+			break;
+		case CDC_KIND_BOOL:
+			(void) cdc_get_byte(in);
+			break;
+		case CDC_KIND_UUID:
+			(void) cdc_get_raw(in, UUID_LEN);
+			break;
+		case CDC_KIND_BYTES:
+		case CDC_KIND_TEXT:
+			do
+				(void) cdc_get_raw(in, (int) strnlen(in->data, in->len) + 1);
+			while (kind == CDC_KIND_BYTES && cdc_get_byte(in) != 0);
+			break;
 	}
 }

@@ -25,5 +25,6 @@ typedef enum CdcKind
 extern CdcKind cdc_tag_kind(CdcTag tag);
 extern void cdc_put_ordered(StringInfo buf, CdcBytes value);
 extern void cdc_get_ordered(CdcBytes *in, CdcTag tag, StringInfo value);
+extern void cdc_skip_ordered(CdcBytes *in, CdcKind kind);
 
 #endif

@@ -31,6 +31,13 @@ cdc_sql_relation(Oid relid)
 }
 
 char *
+cdc_sql_type(Oid type, int32 typmod)
+{
+	return format_type_extended(type, typmod,
+								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+}
+
+char *
 cdc_sql_operator(Oid operator)
 {
 	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));

@@ -73,10 +73,10 @@ wait_for_rows(Search *search, const CdcRegistration *reg, Relation rel, const ch
 	CdcTarget *target = search->step->run->target;
 
 	search->searched = reg;
-	cdc_rows_run(target, target->rel,
-				 psprintf("SELECT %s FROM %s WHERE %s LIMIT %d", cdc_key_select_list(reg),
-						  cdc_rows_table(rel), condition, limit),
-				 list_make1(row), wait_for_row, search);
+	cdc_rows_run_whole(target, target->rel,
+					   psprintf("SELECT %s FROM %s WHERE %s LIMIT %d", cdc_key_select_list(reg),
+								cdc_rows_table(rel), condition, limit),
+					   list_make1(row), wait_for_row, search);
 }
 
 static void
@@ -163,6 +163,8 @@ static bool
 find_parents(Search *search, const CdcRow *row)
 {
 	CdcRun *run = search->step->run;
+	const char *violated = search->error->constraint_name;
+	bool any = cdc_is_distributed(run->target); /* Citus does not say which failed */
 	bool found = false;
 	ListCell *cell;
 
@@ -172,8 +174,7 @@ find_parents(Search *search, const CdcRow *row)
 		CdcRun *parent = cdc_session_find(run->session, link->confrelid);
 		CdcBytes key = CDC_NO_BYTES;
 
-		if (search->error->constraint_name == NULL ||
-			strcmp(get_constraint_name(link->conoid), search->error->constraint_name) != 0)
+		if (!any && (violated == NULL || strcmp(get_constraint_name(link->conoid), violated) != 0))
 			continue;
 		if (parent != NULL)
 			key = parent_key(run->target, row, link, parent->reg);
@@ -182,7 +183,7 @@ find_parents(Search *search, const CdcRow *row)
 		add_wait(search, link->confrelid, key);
 		found = true;
 	}
-	return found;
+	return found && !any;
 }
 
 /* One child is enough: when it goes we are tried again, and find the next. */

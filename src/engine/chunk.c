@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "citus/shards.h"
 #include "common/progress.h"
 #include "engine/blame.h"
 #include "engine/chunk.h"
@@ -91,7 +92,7 @@ compare_uses(const void *a, const void *b)
 
 /* NULL if the run has no step here. */
 static CdcMap *
-load_state(CdcChunk *chunk, CdcRun *run)
+load_state(CdcChunk *chunk, CdcRun *run, CdcShards **shards)
 {
 	KeyUse *uses = palloc_extended(sizeof(KeyUse) * chunk->nsteps * 2, MCXT_ALLOC_HUGE);
 	CdcMap *state = NULL;
@@ -111,8 +112,13 @@ load_state(CdcChunk *chunk, CdcRun *run)
 		qsort(uses, count, sizeof(KeyUse), compare_uses);
 	if (count > 0)
 		state = cdc_map_open(CDC_STATE, run->reg->id, NULL);
+	if (count > 0 && OidIsValid(run->reg->state_table))
+		*shards = cdc_shards_open(run->target, state);
 	for (int i = 0; i < count; i++)
-		*uses[i].entry = cdc_map_seek(state, uses[i].key);
+		*uses[i].entry =
+			*shards ? cdc_shards_seek(*shards, uses[i].key) : cdc_map_seek(state, uses[i].key);
+	if (*shards != NULL)
+		cdc_shards_load(*shards);
 	pfree(uses);
 	return state;
 }
@@ -218,7 +224,7 @@ record_outcomes(CdcChunk *chunk, CdcStep *step)
 }
 
 static void
-finish_run(CdcChunk *chunk, CdcRun *run, CdcMap *state)
+finish_run(CdcChunk *chunk, CdcRun *run, CdcMap *state, CdcShards *shards)
 {
 	List *journal = NIL;
 	List *changed = NIL;
@@ -246,6 +252,8 @@ finish_run(CdcChunk *chunk, CdcRun *run, CdcMap *state)
 		cdc_history_splice(run->target, journal, run->round->all_truncates);
 	if (changed != NIL)
 		cdc_wake_waiters(run, changed);
+	if (shards != NULL)
+		cdc_shards_close(shards);
 	cdc_map_close(state);
 }
 
@@ -255,17 +263,18 @@ cdc_chunk_flush(CdcChunk *chunk)
 	MemoryContext old = MemoryContextSwitchTo(chunk->context);
 	List *runs = chunk->session->runs;
 	CdcMap **states = palloc0(sizeof(CdcMap *) * list_length(runs));
+	CdcShards **shards = palloc0(sizeof(CdcShards *) * list_length(runs));
 
 	if (chunk->nsteps > 0 && !chunk->gave_up)
 	{
 		for (int i = 0; i < list_length(runs); i++)
-			states[i] = load_state(chunk, list_nth(runs, i));
+			states[i] = load_state(chunk, list_nth(runs, i), &shards[i]);
 		apply_steps(chunk);
 	}
 	for (int i = 0; i < list_length(runs); i++)
 	{
 		if (states[i] != NULL)
-			finish_run(chunk, list_nth(runs, i), states[i]);
+			finish_run(chunk, list_nth(runs, i), states[i], shards[i]);
 	}
 	MemoryContextSwitchTo(old);
 	MemoryContextReset(chunk->context);

@@ -154,6 +154,8 @@ sweep_table(Feed *feed, Oid relid)
 	CdcScope scope;
 
 	cdc_target_become_owner(feed->run->target, &scope);
+	if (cdc_is_citus_table(rel))
+		cdc_scope_for_citus(&scope);
 	cdc_sql_run(
 		psprintf("SELECT %s FROM %s", cdc_key_select_list(feed->run->reg), cdc_rows_table(rel)),
 		NULL, sweep_row, feed);

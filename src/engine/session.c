@@ -13,6 +13,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/enroll.h"
+#include "citus/colocate.h"
+#include "citus/convert.h"
 #include "engine/session.h"
 
 /* Sessions in progress: a trigger may start one within another. */
@@ -37,6 +39,7 @@ cdc_related_targets(Oid relid)
 {
 	List *targets = list_make1_oid(relid);
 
+	cdc_citus_catch_up();
 	for (int i = 0; i < list_length(targets); i++)
 	{
 		Relation rel = try_relation_open(list_nth_oid(targets, i), AccessShareLock);
@@ -213,6 +216,7 @@ cdc_run_open(CdcRun *run)
 	cdc_target_become_owner(run->target, &scope);
 	cdc_check_table_privileges(run->reg->relid);
 	cdc_scope_end(&scope);
+	cdc_citus_prepare(run->target);
 	MemoryContextSwitchTo(old);
 }
 

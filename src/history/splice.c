@@ -448,7 +448,7 @@ cdc_history_splice(CdcTarget *target, List *entries, const List *truncates)
 						  cdc_rows_table(splice.rel), cdc_rows_given(splice.rel),
 						  cdc_rows_same_key(target, splice.rel), at_least),
 				 splice.deletes, NULL, NULL);
-	cdc_rows_run(target, splice.rel, cdc_rows_insert(splice.rel), splice.inserts, NULL, NULL);
+	cdc_rows_insert_all(target, splice.rel, splice.inserts);
 
 	cdc_map_close(splice.journal);
 	table_close(splice.rel, NoLock);

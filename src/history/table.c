@@ -22,16 +22,9 @@
 #include "history/history.h"
 
 static char *
-type_sql(Oid type, int32 typmod)
-{
-	return format_type_extended(type, typmod,
-								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
-}
-
-static char *
 part_sql(const CdcType *part)
 {
-	return psprintf("%s%s", type_sql(part->oid, -1), part->oid == TEXTOID ? " COLLATE pg_catalog.\"C\"" : "");
+	return psprintf("%s%s", cdc_sql_type(part->oid, -1), part->oid == TEXTOID ? " COLLATE pg_catalog.\"C\"" : "");
 }
 
 static void
@@ -153,7 +146,7 @@ follow_version_type(CdcShape *shape, Oid history, StringInfo actions)
 	if (!OidIsValid(wanted))
 		sql = create_row_type(shape, history);
 	else
-		sql = shape->nparts == 1 ? part_sql(&shape->parts[0]) : type_sql(wanted, -1);
+		sql = shape->nparts == 1 ? part_sql(&shape->parts[0]) : cdc_sql_type(wanted, -1);
 	appendStringInfo(actions,
 					 ", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO
 					 " TYPE %s USING NULL",
@@ -178,7 +171,7 @@ follow_column(Form_pg_attribute column, Relation history, StringInfo actions)
 		appendStringInfo(actions, ", ALTER %s DROP NOT NULL", name);
 	if (copy != NULL && copy->atttypid == column->atttypid && copy->atttypmod == column->atttypmod)
 		return;
-	type = type_sql(column->atttypid, column->atttypmod);
+	type = cdc_sql_type(column->atttypid, column->atttypmod);
 	if (copy == NULL)
 		appendStringInfo(actions, ", ADD %s %s", name, type);
 	else if (copy->attgenerated)
@@ -215,6 +208,10 @@ cdc_history_follow(CdcTarget *target)
 
 	cdc_target_become_owner(target, &scope);
 	cdc_scope_pin_formats(&scope);
+
+	/* By default, Citus refuses to make a type after a parallel command. */
+	if (cdc_has_citus())
+		cdc_scope_set(&scope, "citus.create_object_propagation", "automatic");
 	follow_version_type(target->reg->shape, relid, &actions);
 	if (actions.len > 0)
 		run(psprintf("ALTER TABLE %s %s", cdc_sql_relation(relid), actions.data + 2));

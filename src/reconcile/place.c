@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "citus/shards.h"
 #include "reconcile/place.h"
 #include "reconcile/read.h"
 #include "store/map.h"
@@ -159,11 +160,12 @@ stamp_after_adoption(CdcPlacer *placer, CdcBytes row)
 CdcBytes
 cdc_placer_stamp(CdcPlacer *placer, const CdcFinding *finding)
 {
-	CdcBytes stored = read_state(placer->state_now, finding->key);
+	CdcBytes stored = cdc_shards_read(placer->run->target, placer->state_now, finding->key);
 	CdcBytes row =
 		cdc_cursor_seek(placer->rows, finding->key) ? placer->rows->record : CDC_NO_BYTES;
 
-	if (!cdc_bytes_equal(stored, read_state(placer->state_then, finding->key)) ||
+	if ((!cdc_has_distant_state(placer->pairing->target) &&
+		 !cdc_bytes_equal(stored, read_state(placer->state_then, finding->key))) ||
 		marks_have_moved(placer, stored) || row_has_changed(placer, finding->rows[CDC_TARGET], row))
 		return CDC_NO_BYTES;
 	return stored.len > 0 ? cdc_stamp_after_state(placer->run, stored) :

@@ -9,6 +9,7 @@
 
 #include "admin/mend.h"
 #include "catalog/enroll.h"
+#include "citus/shards.h"
 #include "common/progress.h"
 #include "engine/engine.h"
 #include "input/report.h"
@@ -242,8 +243,7 @@ restamp_if_followed(CdcFinding *finding, void *arg)
 	CdcStamp done;
 	CdcStamp next;
 
-	cdc_map_flush_if_full(repair->state, finding->key);
-	stored = cdc_map_seek(repair->state, finding->key)->value;
+	stored = cdc_shards_read(repair->run->target, repair->state, finding->key);
 	if (stored.len == 0)
 		return;
 	cdc_get_stamp(&encoded, &done);
@@ -340,12 +340,36 @@ repair_findings(Repair *repair, CdcSpool *findings, Snapshot before, CdcBudget *
 	cdc_session_end(repair->run->session);
 }
 
+/* Citus cannot show us the state as it was, so there we keep it from changing. */
+static Snapshot
+snapshot_before(const CdcComparison *comparison)
+{
+	const CdcTarget *target = comparison->pairing->target;
+	const CdcRegistration *then;
+	const CdcRegistration *now;
+	Snapshot before;
+
+	if (!cdc_has_distant_state(target))
+		return cdc_snapshot_before(&comparison->remotes);
+	cdc_lock_targets(cdc_related_targets(target->reg->relid));
+	before = cdc_snapshot_before(&comparison->remotes);
+	then = cdc_registration_read(target->reg->relid, before);
+	now = cdc_registration_load(target->reg->relid);
+	if (then && now ? !ItemPointerEquals(&then->tuple->t_self, &now->tuple->t_self) : then || now)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("table \"%s\" has changed since this transaction first read the source",
+						get_rel_name(target->reg->relid)),
+				 errhint("Repair in a new transaction.")));
+	return before;
+}
+
 /* The sink runs with formats pinned. */
 void
 cdc_repair(CdcComparison *comparison, CdcBudget *budget, CdcFindingSink sink, void *arg)
 {
 	Repair repair = {comparison->pairing, .sink = sink, .arg = arg};
-	Snapshot before = cdc_snapshot_before(&comparison->remotes);
+	Snapshot before = snapshot_before(comparison);
 	CdcSpool *findings = cdc_spool_create();
 
 	cdc_compare(comparison, cdc_finding_spool, findings);

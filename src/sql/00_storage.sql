@@ -44,6 +44,7 @@ CREATE TABLE registry (
     first_columns    integer NOT NULL,
     added_columns    integer NOT NULL,
     inferred_columns text[] NOT NULL,
+    state_table      regclass,          -- stands in for cdc.state on Citus
     marks            bytea NOT NULL,
     applied          bigint NOT NULL,
     stale            bigint NOT NULL,

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/key.h"
+#include "citus/route.h"
 #include "writer/rows.h"
 
 #define MAX_PLANS 64
@@ -86,8 +87,8 @@ cdc_rows_table(Relation rel)
 					cdc_sql_relation(RelationGetRelid(rel)));
 }
 
-char *
-cdc_rows_given(Relation rel)
+static char *
+whole_rows(Relation rel)
 {
 	StringInfoData sql;
 
@@ -100,6 +101,12 @@ cdc_rows_given(Relation rel)
 	}
 	appendStringInfoString(&sql, "n)");
 	return sql.data;
+}
+
+char *
+cdc_rows_given(Relation rel)
+{
+	return cdc_is_citus_table(rel) ? cdc_route_given(rel) : whole_rows(rel);
 }
 
 char *
@@ -130,10 +137,12 @@ cdc_rows_same_key(const CdcTarget *target, Relation rel)
 			appendStringInfo(&sql, " OR (t.%s IS NULL AND k.c%d IS NULL)", name, attnum);
 		appendStringInfoChar(&sql, ')');
 	}
+	if (cdc_is_citus_table(rel))
+		appendStringInfo(&sql, " AND %s", cdc_route_condition(rel));
 	return sql.data;
 }
 
-/* Inserts the given rows whole. */
+/* For cdc_rows_run_whole. */
 char *
 cdc_rows_insert(Relation rel)
 {
@@ -153,7 +162,7 @@ cdc_rows_insert(Relation rel)
 	}
 	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
 					cdc_sql_relation(RelationGetRelid(rel)), columns.data + 2, values.data + 2,
-					cdc_rows_given(rel));
+					whole_rows(rel));
 }
 
 static SPIPlanPtr
@@ -187,18 +196,12 @@ prepare(CdcTarget *target, const char *sql, Oid type)
 	return statement->plan;
 }
 
-/* Returns the number of rows changed.  Plans are kept while the target is open. */
-uint64
-cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRowCallback callback,
-			 void *arg)
+static ParamListInfo
+rows_param(Relation rel, List *rows)
 {
 	Oid type = rel->rd_rel->reltype;
-	Oid array_type = get_array_type(type);
-	Datum *records;
+	Datum *records = palloc(sizeof(Datum) * list_length(rows));
 
-	if (rows == NIL)
-		return 0;
-	records = palloc(sizeof(Datum) * list_length(rows));
 	for (int i = 0; i < list_length(rows); i++)
 	{
 		CdcRow *row = list_nth(rows, i);
@@ -206,11 +209,52 @@ cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRo
 		records[i] =
 			HeapTupleGetDatum(heap_form_tuple(RelationGetDescr(rel), row->values, row->nulls));
 	}
-	return cdc_sql_run_plan(
-		prepare(target, sql, array_type),
-		cdc_sql_param(array_type, PointerGetDatum(construct_array(records, list_length(rows), type,
-																  -1, false, TYPALIGN_DOUBLE))),
-		callback, arg);
+	return cdc_sql_param(get_array_type(type),
+						 PointerGetDatum(construct_array(records, list_length(rows), type, -1,
+														 false, TYPALIGN_DOUBLE)));
+}
+
+/* Returns the number of rows changed.  Plans are kept while the target is open. */
+uint64
+cdc_rows_run_whole(CdcTarget *target, Relation rel, const char *sql, List *rows,
+				   CdcRowCallback callback, void *arg)
+{
+	ParamListInfo params;
+	CdcScope scope;
+	uint64 changed;
+
+	if (rows == NIL)
+		return 0;
+	params = rows_param(rel, rows);
+	if (!cdc_has_citus())
+		return cdc_sql_run_plan(prepare(target, sql, params->params[0].ptype), params,
+								callback, arg);
+
+	/* Citus makes no generic plans. */
+	cdc_scope_begin(&scope);
+	cdc_scope_for_citus(&scope);
+	changed = cdc_sql_run(sql, params, callback, arg);
+	cdc_scope_end(&scope);
+	return changed;
+}
+
+uint64
+cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRowCallback callback,
+			 void *arg)
+{
+	if (rows != NIL && cdc_is_citus_table(rel))
+		return cdc_route_run(rel, sql, rows, callback, arg);
+	return cdc_rows_run_whole(target, rel, sql, rows, callback, arg);
+}
+
+/* Without RETURNING, Citus would use COPY, whose errors lose their SQLSTATE. */
+void
+cdc_rows_insert_all(CdcTarget *target, Relation rel, List *rows)
+{
+	if (rows != NIL)
+		cdc_rows_run_whole(target, rel,
+						   psprintf("%s%s", cdc_rows_insert(rel), cdc_is_citus_table(rel) ? " RETURNING true" : ""),
+						   rows, NULL, NULL);
 }
 
 static void

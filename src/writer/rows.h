@@ -1,7 +1,10 @@
 /*
  * rows.h
- *	  Rows as arrays of Datums, and set-based SQL that takes many of them as its
- *	  one parameter: an array of the table's row type.
+ *	  Rows as arrays of Datums, and set-based SQL that takes many of them.
+ *
+ * cdc_rows_run is for statements that join cdc_rows_given to the table by
+ * cdc_rows_same_key.  For any other, cdc_rows_run_whole passes the rows as $1, an
+ * array of the table's row type.  The two differ only on Citus.
  */
 #ifndef CDC_ROWS_H
 #define CDC_ROWS_H
@@ -27,6 +30,9 @@ extern char *cdc_rows_column(Relation rel, AttrNumber attnum);
 extern char *cdc_rows_same_key(const CdcTarget *target, Relation rel);
 extern char *cdc_rows_insert(Relation rel);
 
+extern uint64 cdc_rows_run_whole(CdcTarget *target, Relation rel, const char *sql, List *rows,
+								 CdcRowCallback callback, void *arg);
+extern void cdc_rows_insert_all(CdcTarget *target, Relation rel, List *rows);
 extern uint64 cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows,
 						   CdcRowCallback callback, void *arg);
 extern CdcRow **cdc_rows_lookup(CdcTarget *target, Relation rel, const char *rest,

@@ -84,6 +84,13 @@ sql_remove(CdcWriter *writer, const CdcRow *old)
 }
 
 static bool
+sets_distribution_column(const CdcTarget *target, const Bitmapset *set)
+{
+	return target->distribution.kind == CDC_BY_HASH &&
+		   bms_is_member(target->distribution.column, set);
+}
+
+static bool
 sets_fixed_column(const CdcTarget *target, const Bitmapset *set)
 {
 	for (int i = 0; i < target->ncolumns; i++)
@@ -91,7 +98,7 @@ sets_fixed_column(const CdcTarget *target, const Bitmapset *set)
 		if (target->columns[i].fixed && bms_is_member(target->columns[i].attnum, set))
 			return true;
 	}
-	return false;
+	return sets_distribution_column(target, set);
 }
 
 /* Without UPDATE OF triggers, nobody can tell that a column was set to itself. */
@@ -123,7 +130,7 @@ sql_update(CdcWriter *writer, const CdcRow *old, const CdcRow *row, const Bitmap
 {
 	SqlWriter *self = (SqlWriter *) writer;
 
-	/* UPDATE can neither swap unique values nor set a fixed identity. */
+	/* UPDATE can neither swap unique values nor set a fixed identity or what Citus hashes. */
 	if (!writer->links->cascades && ((writer->together && writer->links->unique_indexes != NIL) ||
 									 sets_fixed_column(writer->target, set)))
 		queue(self, &self->replacements, row);
@@ -133,20 +140,15 @@ sql_update(CdcWriter *writer, const CdcRow *old, const CdcRow *row, const Bitmap
 }
 
 static char *
-set_list(Relation rel, const Bitmapset *set, bool from_second_row)
+set_list(Relation rel, const Bitmapset *set, const char *from)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
 	for (int attnum = -1; (attnum = bms_next_member(set, attnum)) >= 0;)
 	{
-		const char *name = cdc_rows_column(rel, (AttrNumber) attnum);
-
-		appendStringInfo(&sql, "%s%s = ", sql.len > 0 ? ", " : "", name);
-		if (from_second_row)
-			appendStringInfo(&sql, "($1[2]).%s", name);
-		else
-			appendStringInfo(&sql, "k.c%d", attnum);
+		appendStringInfo(&sql, "%s%s = %s.c%d", sql.len > 0 ? ", " : "",
+						 cdc_rows_column(rel, (AttrNumber) attnum), from, attnum);
 	}
 	return sql.data;
 }
@@ -178,8 +180,13 @@ write_pending(SqlWriter *self)
 
 	write_rows(writer, delete, self->deletes, list_length(self->deletes));
 
-	/* One statement, so that foreign keys see the rows as never gone. */
-	if (self->replacements != NIL)
+	/* One statement, so that foreign keys see the rows as never gone.  Citus has none such. */
+	if (cdc_is_distributed(writer->target))
+	{
+		write_rows(writer, delete, self->replacements, list_length(self->replacements));
+		cdc_rows_insert_all(writer->target, rel, self->replacements);
+	}
+	else if (self->replacements != NIL)
 		write_rows(writer,
 				   psprintf("WITH gone AS (%s RETURNING 1) %s "
 							"WHERE (SELECT pg_catalog.count(*) FROM gone) IS NOT NULL",
@@ -190,12 +197,11 @@ write_pending(SqlWriter *self)
 		UpdateGroup *group = lfirst(cell);
 
 		write_rows(writer,
-				   psprintf("UPDATE %s SET %s FROM %s WHERE %s", table, set_list(rel, group->set, false),
+				   psprintf("UPDATE %s SET %s FROM %s WHERE %s", table, set_list(rel, group->set, "k"),
 							given, same_key),
 				   group->rows, list_length(group->rows));
 	}
-	if (self->inserts != NIL)
-		write_rows(writer, cdc_rows_insert(rel), self->inserts, 0);
+	cdc_rows_insert_all(writer->target, rel, self->inserts);
 }
 
 static void
@@ -211,14 +217,36 @@ sql_flush(CdcWriter *writer)
 	self->deletes = self->replacements = self->updates = self->inserts = NIL;
 }
 
+/* UPDATE cannot take a row to another shard. */
+static void
+move_between_shards(CdcWriter *writer, const CdcRow *old, const CdcRow *row)
+{
+	if (writer->links->cascades)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot change the distribution column of a row of table \"%s\"",
+						cdc_target_name(writer->target)),
+				 errdetail("The row would have to be deleted, which a foreign key would take further."),
+				 errhint("Send a delete and an insert instead, and discard this event.")));
+	(void) sql_remove(writer, old);
+	sql_insert(writer, row);
+}
+
 void
 cdc_sql_writer_move(CdcWriter *writer, const CdcRow *old, const CdcRow *row, const Bitmapset *set)
 {
 	Relation rel = writer->target->rel;
+	const char *given = cdc_rows_given(rel);
 
+	if (sets_distribution_column(writer->target, set))
+	{
+		move_between_shards(writer, old, row);
+		return;
+	}
 	write_rows(writer,
-			   psprintf("UPDATE %s SET %s FROM %s WHERE k.n OPERATOR(pg_catalog.=) 1 AND %s",
-						cdc_rows_table(rel), set_list(rel, set, true), cdc_rows_given(rel),
+			   psprintf("UPDATE %s SET %s FROM %s, (SELECT * FROM %s WHERE k.n OPERATOR(pg_catalog.=) 2) AS m "
+						"WHERE k.n OPERATOR(pg_catalog.=) 1 AND %s",
+						cdc_rows_table(rel), set_list(rel, set, "m"), given, given,
 						cdc_rows_same_key(writer->target, rel)),
 			   list_make2(unconstify(CdcRow *, old), unconstify(CdcRow *, row)), 1);
 }

@@ -1,0 +1,141 @@
+/*
+ * truncate.c
+ *	  The trigger that refuses TRUNCATE of a target.
+ *
+ * Citus will not distribute a table that has an ordinary trigger, nor let it get
+ * one.  So where Citus is installed the guard is an internal trigger, as Citus's
+ * own is.  Dumps leave those out; the next call on the target puts it back.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_trigger.h"
+#include "commands/extension.h"
+#include "commands/trigger.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/syscache.h"
+
+#include "catalog/truncate.h"
+#include "catalog/registry.h"
+#include "catalog/tables.h"
+#include "citus/distribution.h"
+#include "common/sql.h"
+
+#define GUARD_NAME "cdc_truncate_guard"
+
+PG_FUNCTION_INFO_V1(cdc_truncate_guard);
+
+/* Unlike a search by name, this needs no right to the schema. */
+static Oid
+guard_function(void)
+{
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("truncate_guard"),
+						   PointerGetDatum(buildoidvector(NULL, 0)),
+						   ObjectIdGetDatum(get_namespace_oid(CDC_SCHEMA, false)));
+}
+
+/* InvalidOid if there is none. */
+static Oid
+find_guard(Oid relid, bool *internal)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	Oid function = guard_function();
+	Oid guard = InvalidOid;
+
+	*internal = false;
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		if (rel->trigdesc->triggers[i].tgfoid != function)
+			continue;
+		guard = rel->trigdesc->triggers[i].tgoid;
+		*internal = rel->trigdesc->triggers[i].tgisinternal;
+	}
+	table_close(rel, NoLock);
+	return guard;
+}
+
+/*
+ * The dependency lets DROP EXTENSION take the trigger with it.  ALTER TRIGGER
+ * would lock the extension against every worker and every other first use.
+ */
+static void
+create_guard(Oid relid)
+{
+	CreateTrigStmt statement = {.type = T_CreateTrigStmt,
+								.trigname = GUARD_NAME,
+								.timing = TRIGGER_TYPE_BEFORE,
+								.events = TRIGGER_TYPE_TRUNCATE};
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid("cdc_apply", false)};
+	ObjectAddress trigger =
+		CreateTrigger(&statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+					  guard_function(), InvalidOid, NULL, cdc_has_citus(), false);
+
+	recordDependencyOn(&trigger, &extension, DEPENDENCY_AUTO_EXTENSION);
+	CommandCounterIncrement();
+}
+
+void
+cdc_drop_truncate_guard(Oid relid)
+{
+	bool internal;
+	ObjectAddress trigger = {TriggerRelationId, find_guard(relid, &internal)};
+
+	if (!OidIsValid(trigger.objectId))
+		return;
+	performDeletion(&trigger, DROP_RESTRICT, 0);
+	CommandCounterIncrement();
+}
+
+/* For the table's owner.  Replaces a guard from before Citus was installed. */
+void
+cdc_add_truncate_guard(Oid relid)
+{
+	bool internal;
+
+	if (OidIsValid(find_guard(relid, &internal)) && (internal || !cdc_has_citus()))
+		return;
+	cdc_drop_truncate_guard(relid);
+	create_guard(relid);
+}
+
+/* For anyone, where Citus is installed. */
+void
+cdc_restore_truncate_guard(Oid relid)
+{
+	bool internal;
+
+	if (cdc_has_citus() && !OidIsValid(find_guard(relid, &internal)))
+		create_guard(relid);
+}
+
+/* As truncate_local_data_after_distributing_table() does. */
+static bool
+spares_shards(Relation rel)
+{
+	return cdc_is_citus_table(rel) &&
+		   strcmp(GetConfigOption("citus.enable_ddl_propagation", false, false), "off") == 0;
+}
+
+Datum
+cdc_truncate_guard(PG_FUNCTION_ARGS)
+{
+	Relation rel;
+
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		elog(ERROR, "not called as a trigger");
+	rel = ((TriggerData *) fcinfo->context)->tg_relation;
+	if (cdc_is_registered(RelationGetRelid(rel)) && !spares_shards(rel))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot truncate \"%s\" because it is a cdc_apply target", RelationGetRelationName(rel)),
+				 errdetail("Its events would still count as applied, so a reload would be all duplicates."),
+				 errhint("Use SELECT cdc.reset(%s) instead.",
+						 quote_literal_cstr(cdc_sql_relation(RelationGetRelid(rel))))));
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,21 @@
+/*
+ * route.h
+ *	  Running a set-based statement on a Citus table, one shard at a time.
+ *
+ * Left to itself, Citus sends all the given rows to every shard, and cannot lock
+ * what it finds.  A statement that it can route to one shard has neither fault.
+ * Constraints never span shards, so the parts do what the whole would.
+ */
+#ifndef CDC_ROUTE_H
+#define CDC_ROUTE_H
+
+#include "writer/rows.h"
+
+/* The statement must have the first in its FROM list, and the second in its WHERE clause. */
+extern char *cdc_route_given(Relation rel);
+extern char *cdc_route_condition(Relation rel);
+
+extern uint64 cdc_route_run(Relation rel, const char *sql, List *rows, CdcRowCallback callback,
+							void *arg);
+
+#endif
