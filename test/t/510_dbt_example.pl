@@ -6,7 +6,7 @@ use Cdc::Dbt;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $dbt = Cdc::Dbt->new;
+my $dbt = Cdc::Dbt->new('v1.10.8');
 
 $dbt->use_example;
 my $results = $dbt->run('build');

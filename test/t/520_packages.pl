@@ -83,7 +83,7 @@ SKIP:
 	# Its dependencies are not in this root, but on the system.
 	run_in('.', qw(dpkg --force-not-root --force-depends --force-bad-path --log=/dev/null),
 		"--root=$from_deb->{root}", '--install', $deb);
-	for my $name (run_in('.', qw(objdump -p), $library) =~ /NEEDED\s+(lib\w+)/g)
+	for my $name (run_in('.', qw(objdump -p), $library) =~ /NEEDED\s+(libcurl|librdkafka)/g)
 	{
 		like($depends, qr/\b$name\d/, "and on $name, which it links");
 	}

@@ -10,11 +10,12 @@ use File::Copy qw(copy);
 use JSON::PP qw(decode_json);
 use PostgreSQL::Test::Utils;
 use Test::More;
+use version;
 
-# Skips the whole test where dbt cannot run.
+# Skips the whole test where dbt cannot run, or is older than the given version.
 sub new
 {
-	my ($class) = @_;
+	my ($class, $least) = @_;
 
 	plan skip_all => "$_ is not on PATH" for grep { !on_path($_) } qw(dbt git);
 	my $self = bless { root => PostgreSQL::Test::Utils::tempdir(), node => start_node() }, $class;
@@ -32,8 +33,10 @@ CREATE SCHEMA shop AUTHORIZATION analyst;
 SQL
 
 	# "dbt --version" would list the adapters, but it also asks the internet for news.
-	plan skip_all => 'dbt has no postgres adapter'
-	  if ($self->command(qw(debug --connection)))[1] =~ /Could not find adapter type/;
+	my (undef, $report) = $self->command(qw(debug --connection));
+	my ($version) = $report =~ /dbt=(\d+\.\d+\.\d+)/ or die $report;
+	plan skip_all => 'dbt has no postgres adapter' if $report =~ /Could not find adapter type/;
+	plan skip_all => "dbt $version is too old" if version->parse($version) < ($least // 'v1.8.0');
 	return $self;
 }
 
