@@ -28,3 +28,8 @@ $(OUTBOX_TRANSPORTS): $(OUTBOX_STAMP)
 $(OUTBOX_STAMP):
 	@mkdir -p $(@D) && rm -f .build/outbox-* && touch $@
 	@echo "Outbox handlers: http $(WITH_CURL) (libcurl), kafka $(WITH_KAFKA) (librdkafka)"
+
+# PGXS makes every file secondary, and a missing one would not be missed.
+ifeq (,$(wildcard $(OUTBOX_STAMP)))
+.PHONY: $(OUTBOX_STAMP)
+endif
