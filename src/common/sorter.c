@@ -28,13 +28,13 @@
 #endif
 
 /* Items are bytea values, one after another. */
-typedef struct Block
+typedef struct SortBlock
 {
-	struct Block *next;
+	struct SortBlock *next;
 	Size used;
 	Size size;
 	char items[FLEXIBLE_ARRAY_MEMBER];
-} Block;
+} SortBlock;
 
 struct CdcSorter
 {
@@ -44,8 +44,8 @@ struct CdcSorter
 	bool reading;
 
 	/* In memory. */
-	Block *first;
-	Block *last;
+	SortBlock *first;
+	SortBlock *last;
 	Size size;
 	int shared; /* how many bytes all items begin with alike */
 	CdcHandle *handles;
@@ -83,7 +83,7 @@ spill(CdcSorter *sorter)
 											 TUPLESORT_NONE);
 		MemoryContextSwitchTo(old);
 	}
-	for (Block *block = sorter->first; block->used > 0; block = sorter->first)
+	for (SortBlock *block = sorter->first; block->used > 0; block = sorter->first)
 	{
 		for (Size at = 0; at < block->used; at += INTALIGN(VARSIZE(block->items + at)))
 			tuplesort_putdatum(sorter->sort, PointerGetDatum(block->items + at), false);
@@ -102,7 +102,7 @@ make_room(CdcSorter *sorter, Size needed)
 {
 	Size limit = (Size) work_mem * 1024;
 	Size size = Max(Min(sorter->size + MIN_BLOCK_SIZE, Min(MAX_BLOCK_SIZE, limit / 4)), needed);
-	Block *block;
+	SortBlock *block;
 
 	if (sorter->count > 0 &&
 		(sorter->sort != NULL || sorter->size + size + sorter->count * sizeof(CdcHandle) > limit))
@@ -113,7 +113,7 @@ make_room(CdcSorter *sorter, Size needed)
 		pfree(sorter->last);
 		sorter->last = NULL;
 	}
-	block = MemoryContextAllocHuge(sorter->context, offsetof(Block, items) + size);
+	block = MemoryContextAllocHuge(sorter->context, offsetof(SortBlock, items) + size);
 	block->next = NULL;
 	block->used = 0;
 	block->size = size;
@@ -156,7 +156,7 @@ sort_in_memory(CdcSorter *sorter)
 	CdcHandle *handle = MemoryContextAllocHuge(sorter->context, sizeof(CdcHandle) * sorter->count);
 
 	sorter->handles = handle;
-	for (Block *block = sorter->first; block != NULL; block = block->next)
+	for (SortBlock *block = sorter->first; block != NULL; block = block->next)
 	{
 		for (Size at = 0; at < block->used; at += INTALIGN(VARSIZE(block->items + at)))
 			*handle++ = cdc_handle((bytea *) (block->items + at), sorter->shared);
@@ -239,7 +239,7 @@ cdc_sorter_free(CdcSorter *sorter)
 		pfree(sorter->returned);
 	if (sorter->handles != NULL)
 		pfree(sorter->handles);
-	for (Block *block = sorter->first, *next; block != NULL; block = next)
+	for (SortBlock *block = sorter->first, *next; block != NULL; block = next)
 	{
 		next = block->next;
 		pfree(block);
