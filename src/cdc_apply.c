@@ -10,6 +10,7 @@
 #include "engine/drift.h"
 #include "ingest/ingest.h"
 #include "outbox/service.h"
+#include "reconcile/schedule.h"
 #include "worker/settings.h"
 #include "writer/writer.h"
 
@@ -39,5 +40,6 @@ _PG_init(void)
 	cdc_ingest_init();
 	cdc_worker_init();
 	cdc_outbox_init();
+	cdc_reconcile_init();
 	MarkGUCPrefixReserved("cdc_apply");
 }

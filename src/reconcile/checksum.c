@@ -200,7 +200,12 @@ cdc_buckets_compare(CdcBuckets *buckets, const char **explanation)
 	/* The server may be old, or its column of another type than the foreign table says. */
 	if (!cdc_guard(sum_source, buckets, &error))
 	{
-		*explanation = psprintf("The source could not compute checksums: %s.", error->message);
+		bool quotes_no_row =
+			ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION;
+
+		*explanation =
+			psprintf("The source could not compute checksums: %s.",
+					 quotes_no_row ? error->message : unpack_sql_state(error->sqlerrcode));
 		return false;
 	}
 	sum_target(buckets);

@@ -8,10 +8,10 @@
 #include "postgres.h"
 
 #include "funcapi.h"
-#include "utils/lsyscache.h"
 
 #include "common/arguments.h"
 #include "common/progress.h"
+#include "common/sql.h"
 #include "reconcile/repair.h"
 #include "reconcile/report.h"
 
@@ -60,7 +60,7 @@ cdc_reconcile(PG_FUNCTION_ARGS)
 	cdc_progress_end();
 
 	ereport(NOTICE,
-			(errmsg("compared \"%s\" with \"%s\" by %s", get_rel_name(target), get_rel_name(source),
+			(errmsg("compared %s with %s by %s", cdc_sql_relation(target), cdc_sql_relation(source),
 					cdc_strategy_name(comparison.by_checksums)),
 			 errdetail_internal("%s", comparison.explanation)));
 	return (Datum) 0;

@@ -15,10 +15,14 @@ $node->safe_psql('postgres', "CREATE TYPE mood AS ENUM ('high', 'low')");
 
 my @integers = qw(0 1 -1 2 4294967296 4294967297 -4294967296 9223372036854775807);
 my @times = (
-	'2024-03-04 12:00:00Z', '2024-03-04 12:00:00.000001Z',
-	'2000-01-01 00:00:00.000001Z', '2000-01-01 01:11:34.967296Z',
-	'2000-01-01 00:00:00Z', '1999-12-31 23:59:59.999999Z',
-	'infinity', '-infinity');
+	'2024-03-04 12:00:00Z',
+	'2024-03-04 12:00:00.000001Z',
+	'2000-01-01 00:00:00.000001Z',
+	'2000-01-01 01:11:34.967296Z',
+	'2000-01-01 00:00:00Z',
+	'1999-12-31 23:59:59.999999Z',
+	'infinity',
+	'-infinity');
 my @documents = ('5', '-5', '[]', '{}', '[[]]', 'null', '"5"', '[1, 2]', '[2, 1]', '{"a": 1}');
 my @texts = ('', ' ', 'a', 'A', 'a ', 'NULL', '\\N');
 
@@ -30,7 +34,8 @@ my @kinds = (
 	[ 'checksums', 'bigint', 'numeric', @integers, [ '3', '3.00' ] ],
 	[
 		'checksums', 'numeric', 'numeric',
-		qw(0 12.5 -12.5 125000 0.00125 NaN Infinity -Infinity), [ '1.0', '1.00' ]
+		qw(0 12.5 -12.5 125000 0.00125 NaN Infinity -Infinity),
+		[ '1.0', '1.00' ]
 	],
 	[ 'checksums', 'float8', 'float8', qw(0.1 -0.1 0.10000000000000002 NaN), [ '0', '-0' ] ],
 	[ 'checksums', 'boolean', 'boolean', qw(true false) ],
@@ -47,8 +52,8 @@ my @kinds = (
 	[ 'any', 'json', 'json', @documents, [ '{"a":1,"b":2}', '{"b": 2, "a": 1}' ] ],
 	[ 'checksums', 'point', 'point', '(1,2)', '(2,1)', '(1,2.0000000001)' ],
 	[
-		'checksums', 'int[]', 'int[]', '{}', '{NULL}', '{0}', '{1,2}', '{2,1}', '{{1,2}}',
-		'{{1},{2}}', '[0:1]={1,2}'
+		'checksums', 'int[]', 'int[]', '{}', '{NULL}', '{0}',
+		'{1,2}', '{2,1}', '{{1,2}}', '{{1},{2}}', '[0:1]={1,2}'
 	],
 	[ 'checksums', 'text[]', 'text[]', '{}', '{""}', '{NULL}', '{a,bc}', '{ab,c}' ],
 	[ 'streaming', 'numeric[]', 'numeric[]', '{5}', '{-5}', [ '{1.0}', '{1.00}' ] ],
@@ -122,15 +127,21 @@ SQL
 }
 
 for my $change (
-	"a = 'a', b = 'b|c'", 'a = b, b = a', 'm = n, n = m', 'x = y, y = x',
-	's = t, t = s', 'x = -x, y = -y', 'x = x * 10000, y = y * 10000',
-	'm = m + 1, n = n - 1', 'a = NULL, b = NULL')
+	"a = 'a', b = 'b|c'",
+	'a = b, b = a',
+	'm = n, n = m',
+	'x = y, y = x',
+	's = t, t = s',
+	'x = -x, y = -y',
+	'x = x * 10000, y = y * 10000',
+	'm = m + 1, n = n - 1',
+	'a = NULL, b = NULL')
 {
 	is(findings_after($change, 'id = 7'), 1, $change);
 }
 
 # Of so many pairs, some share one of the 256 buckets.
-is( $node->safe_psql('postgres', <<'SQL'), '1000', 'values swapped between two rows');
+is($node->safe_psql('postgres', <<'SQL'), '1000', 'values swapped between two rows');
 UPDATE mixed SET m = id + CASE id % 2 WHEN 1 THEN 1 ELSE -1 END;
 SELECT count(*) FROM generate_series(1, 2000, 2) id
 WHERE 2 = (SELECT count(*) FROM cdc.reconcile('mixed', 'remote.mixed', columns => 'm',

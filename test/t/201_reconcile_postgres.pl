@@ -31,7 +31,8 @@ sub compare
 sub contents
 {
 	return $node->safe_psql('postgres',
-		'SELECT md5(string_agg(t::text, \'\' ORDER BY id)), (SELECT count(*) FROM cdc.events) FROM t');
+		'SELECT md5(string_agg(t::text, \'\' ORDER BY id)), (SELECT count(*) FROM cdc.events) FROM t'
+	);
 }
 
 ($findings, $messages) = compare(repair => 'true', max_repairs => undef);
@@ -80,7 +81,8 @@ for my $case (
 $node->safe_psql('postgres',
 	'CREATE TABLE texts (id int PRIMARY KEY, note text, mood text); INSERT INTO texts TABLE t');
 ($findings, $messages) = reconcile($node, 'texts', 'mislabelled');
-is(scalar(split /\n/, $findings), 4, 'a column that is not of the type that the foreign table says');
+is(scalar(split /\n/, $findings), 4,
+	'a column that is not of the type that the foreign table says');
 like($messages, qr/by streaming\n.*could not compute checksums/, '... and its strategy');
 
 $node->safe_psql('postgres', "UPDATE texts SET note = 'other'");
@@ -112,10 +114,12 @@ for my $columns (undef, 'note')
 
 	my $call = IPC::Run::start(
 		[
-			'psql', '-X', '-d', $node->connstr('postgres'), '-c',
+			'psql', '-X', '-d', $node->connstr('postgres'),
+			'-c',
 			"SELECT FROM cdc.reconcile('t', 'remote.stalling', true, '@{[ $columns // '' ]}')"
 		],
-		'2>', \$messages);
+		'2>',
+		\$messages);
 	await($source, "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
 	$source->stop('immediate');
 	$call->finish;
@@ -132,7 +136,8 @@ my $count = "SELECT count(*), count(*) FILTER (WHERE repaired) FROM cdc.reconcil
   $node->psql('postgres', "BEGIN; SELECT count(*) FROM remote.t; $count, true)");
 like($messages, qr/this transaction has already used it/, 'a source read earlier is refused');
 
-is( $node->safe_psql('postgres', <<"SQL"), "20000\n4|0\n\n1\n4|3\n1|0\nnewer", 'but not one only compared');
+is( $node->safe_psql('postgres',
+		<<"SQL"), "20000\n4|0\n\n1\n4|3\n1|0\nnewer", 'but not one only compared');
 SELECT count(*) FROM remote.t;
 BEGIN;
 $count);

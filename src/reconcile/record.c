@@ -1,0 +1,97 @@
+/*
+ * record.c
+ *	  Keeping the findings of scheduled runs.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/tables.h"
+#include "reconcile/record.h"
+
+/* The columns of cdc.findings, from zero.  Those of cdc.reconcile follow. */
+enum
+{
+	F_TARGET,
+	F_SOURCE,
+	F_DRAFT,
+	F_ENCODED_KEY,
+	F_OWNER,
+	F_FOUND_AT,
+	F_FINDING,
+	F_NATTS = F_FINDING + CDC_FINDING_NATTS
+};
+
+static void
+open_rows(CdcScan *scan, CdcRecord record)
+{
+	cdc_scan_open(scan, "findings", "findings_pkey", GetLatestSnapshot());
+	cdc_scan_equal(scan, F_TARGET + 1, F_OIDEQ, ObjectIdGetDatum(record.target));
+	cdc_scan_equal(scan, F_SOURCE + 1, F_TEXTEQ, CStringGetTextDatum(record.source));
+}
+
+static bool
+is_draft(CdcScan *row)
+{
+	return DatumGetBool(cdc_scan_datum(row, F_DRAFT + 1));
+}
+
+/* Replaces the key's draft, or else adds one if it may.  Returns whether there was one. */
+bool
+cdc_record_draft(CdcRecord record, CdcReporter *reporter, const CdcFinding *finding, bool may_add)
+{
+	Datum values[F_NATTS] = {[F_TARGET] = ObjectIdGetDatum(record.target),
+							 [F_SOURCE] = CStringGetTextDatum(record.source),
+							 [F_DRAFT] = BoolGetDatum(true),
+							 [F_ENCODED_KEY] = cdc_bytes_datum(finding->key),
+							 [F_OWNER] = ObjectIdGetDatum(GetUserId()),
+							 [F_FOUND_AT] = TimestampTzGetDatum(GetCurrentTimestamp())};
+	bool nulls[F_NATTS] = {0};
+	bool found = false;
+	CdcScan scan;
+
+	open_rows(&scan, record);
+	cdc_scan_equal(&scan, F_ENCODED_KEY + 1, F_BYTEAEQ, values[F_ENCODED_KEY]);
+	while (!found && cdc_scan_next(&scan))
+		found = is_draft(&scan);
+	if (found)
+		cdc_scan_delete(&scan);
+	cdc_scan_close(&scan);
+	if (found || may_add)
+	{
+		cdc_report_finding(reporter, finding, values + F_FINDING, nulls + F_FINDING);
+		cdc_table_insert("findings", values, nulls);
+	}
+	return found;
+}
+
+/* Deletes either the drafts or the others. */
+void
+cdc_record_clear(CdcRecord record, bool drafts)
+{
+	CdcScan scan;
+
+	for (open_rows(&scan, record); cdc_scan_next(&scan);)
+	{
+		if (is_draft(&scan) == drafts)
+			cdc_scan_delete(&scan);
+	}
+	cdc_scan_close(&scan);
+}
+
+void
+cdc_record_publish(CdcRecord record)
+{
+	Datum values[F_NATTS] = {[F_DRAFT] = BoolGetDatum(false)};
+	bool nulls[F_NATTS] = {0};
+	bool replace[F_NATTS] = {[F_DRAFT] = true};
+	CdcScan scan;
+
+	cdc_record_clear(record, false);
+	for (open_rows(&scan, record); cdc_scan_next(&scan);)
+		cdc_scan_update(&scan, values, nulls, replace);
+	cdc_scan_close(&scan);
+}

@@ -1,0 +1,25 @@
+/*
+ * record.h
+ *	  cdc.findings, the table behind cdc.drift.
+ *
+ * A run writes drafts, which replace the findings of the run before only when it
+ * is over.  A schedule's rows are changed by its one run, or behind its gate.
+ */
+#ifndef CDC_RECONCILE_RECORD_H
+#define CDC_RECONCILE_RECORD_H
+
+#include "reconcile/report.h"
+
+/* Names a schedule. */
+typedef struct CdcRecord
+{
+	Oid target;
+	const char *source;
+} CdcRecord;
+
+extern bool cdc_record_draft(CdcRecord record, CdcReporter *reporter, const CdcFinding *finding,
+							 bool may_add);
+extern void cdc_record_publish(CdcRecord record);
+extern void cdc_record_clear(CdcRecord record, bool drafts);
+
+#endif

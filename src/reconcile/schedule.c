@@ -1,0 +1,271 @@
+/*
+ * schedule.c
+ *	  cdc.schedule_reconcile(): a table in slices, each in its own transaction.
+ *
+ * A run compares every slice before it repairs any, so that max_repairs can stop
+ * it with nothing changed.  The slices that differ are then compared again, since
+ * a repair must come from a source read after its key's version.
+ */
+#include "postgres.h"
+
+#include "utils/guc.h"
+#include "utils/json.h"
+#include "utils/memutils.h"
+
+#include "catalog/access.h"
+#include "common/arguments.h"
+#include "common/progress.h"
+#include "common/sql.h"
+#include "reconcile/record.h"
+#include "reconcile/repair.h"
+#include "reconcile/schedule.h"
+#include "reconcile/slice.h"
+#include "worker/schedule.h"
+
+PG_FUNCTION_INFO_V1(cdc_schedule_reconcile);
+
+/* Findings past these are only counted. */
+#define MAX_KEPT 100000
+
+typedef struct Run
+{
+	CdcScheduled *scheduled;
+	CdcRecord record;
+	bool repair;
+	CdcBudget budget;
+	List *to_repair; /* of CdcExtent */
+
+	/* The transaction in hand. */
+	MemoryContext context;
+	CdcComparison comparison;
+	CdcReporter *reporter;
+
+	int64 kinds[lengthof(cdc_difference_names)];
+	int64 found;
+	int64 pending;
+	int64 repaired;
+	int64 slices;
+	const char *why_streamed; /* of the first slice that was */
+} Run;
+
+/* Nothing that describes the table may outlast a transaction's locks. */
+static void
+describe(Run *run)
+{
+	CdcScheduled *scheduled = run->scheduled;
+	CdcPairing *pairing;
+
+	MemoryContextReset(run->context);
+	pairing = cdc_pair(scheduled->target, scheduled->source,
+					   cdc_scheduled_argument(scheduled, "columns"), false);
+	run->comparison = cdc_comparison(pairing, cdc_scheduled_argument(scheduled, "filter"));
+	run->reporter = cdc_reporter_create(pairing);
+	if (run->repair)
+		cdc_check_repairable(pairing);
+}
+
+static void
+commit(Run *run)
+{
+	cdc_scheduled_commit(run->scheduled);
+	describe(run);
+}
+
+static void
+note_finding(CdcFinding *finding, void *arg)
+{
+	Run *run = arg;
+
+	run->repaired += finding->repaired;
+	if (cdc_record_draft(run->record, run->reporter, finding, run->found < MAX_KEPT))
+		return;
+	run->found++;
+	run->kinds[cdc_finding_kind(finding)]++;
+	run->pending += finding->pending;
+}
+
+/* Once drafts are no longer kept, we cannot tell a new finding from one that was counted. */
+static void
+note_repair(CdcFinding *finding, void *arg)
+{
+	Run *run = arg;
+
+	if (run->found < MAX_KEPT)
+		note_finding(finding, run);
+	else
+	{
+		run->repaired += finding->repaired;
+		(void) cdc_record_draft(run->record, run->reporter, finding, false);
+	}
+}
+
+/* The slice's own progress would hide the run's. */
+static void
+do_slice(Run *run, const CdcExtent *slice, bool repair)
+{
+	cdc_comparison_narrow(&run->comparison, slice);
+	cdc_progress_start(CDC_COMMAND_RECONCILE, run->record.target);
+	if (repair)
+		cdc_repair(&run->comparison, &run->budget, note_repair, run);
+	else
+		cdc_compare(&run->comparison, note_finding, run);
+	cdc_progress_end();
+}
+
+static void
+keep_for_repair(Run *run, const CdcExtent *slice)
+{
+	MemoryContext old = MemoryContextSwitchTo(run->scheduled->context);
+	CdcExtent *copy = palloc(sizeof(CdcExtent));
+
+	*copy = *slice;
+	for (CdcWhich which = CDC_SOURCE; which <= CDC_TARGET && slice->conditions[which]; which++)
+		copy->conditions[which] = pstrdup(slice->conditions[which]);
+	run->to_repair = lappend(run->to_repair, copy);
+	MemoryContextSwitchTo(old);
+}
+
+static void
+compare_slices(Run *run)
+{
+	CdcSlicer slicer = {run->scheduled->context};
+	int64 left = (int64) run->comparison.extent.rows;
+	bool known = left > 0;
+
+	cdc_progress_phase(CDC_PHASE_COMPARING, known ? left : CDC_UNKNOWN_TOTAL);
+	while (!slicer.ended)
+	{
+		CdcExtent slice = cdc_next_slice(&slicer, &run->comparison);
+		int64 repairable = run->found - run->pending;
+		int64 rows = known ? Min((int64) slice.rows, left) : (int64) slice.rows;
+
+		do_slice(run, &slice, false);
+		run->slices++;
+		if (!run->comparison.by_checksums && run->why_streamed == NULL)
+			run->why_streamed = MemoryContextStrdup(slicer.context, run->comparison.explanation);
+		if (run->repair && run->found - run->pending > repairable)
+			keep_for_repair(run, &slice);
+		cdc_progress_add(rows);
+		left -= rows;
+		if (!slicer.ended)
+			commit(run);
+	}
+}
+
+static void
+repair_slices(Run *run)
+{
+	int64 wanted = run->found - run->pending;
+	ListCell *cell;
+
+	/* Whoever sees the error will want to see the findings. */
+	if (wanted > run->budget.limit)
+	{
+		cdc_record_publish(run->record);
+		commit(run);
+		cdc_budget_check(&run->budget, run->record.target, wanted);
+	}
+	cdc_progress_phase(CDC_PHASE_REPAIRING, wanted);
+	foreach(cell, run->to_repair)
+	{
+		int64 repaired = run->repaired;
+
+		commit(run);
+		do_slice(run, lfirst(cell), true);
+		cdc_progress_add(run->repaired - repaired);
+	}
+}
+
+/* Whoever may read the target sees this, so it quotes none of the source's rows. */
+static Jsonb *
+summarize(const Run *run)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	appendStringInfo(&json, "{\"strategy\": \"%s\"", cdc_strategy_name(run->why_streamed == NULL));
+	if (run->why_streamed != NULL)
+	{
+		appendStringInfoString(&json, ", \"why\": ");
+		escape_json(&json, run->why_streamed);
+	}
+	for (int i = 0; i < (int) lengthof(run->kinds); i++)
+		appendStringInfo(&json, ", \"%s\": " INT64_FORMAT, cdc_difference_names[i], run->kinds[i]);
+	appendStringInfo(&json,
+					 ", \"pending\": " INT64_FORMAT ", \"repaired\": " INT64_FORMAT
+					 ", \"slices\": " INT64_FORMAT "}",
+					 run->pending, run->repaired, run->slices);
+	return cdc_json_parse(cdc_buffer_bytes(&json));
+}
+
+static Jsonb *
+run_reconcile(CdcScheduled *scheduled)
+{
+	char *repair = cdc_scheduled_argument(scheduled, "repair");
+	char *limit = cdc_scheduled_argument(scheduled, "max_repairs");
+	Run run = {scheduled,
+			   {scheduled->target, scheduled->source_name},
+			   repair != NULL && strcmp(repair, "true") == 0,
+			   {limit ? pg_strtoint64(limit) : PG_INT64_MAX}};
+	MemoryContext old;
+
+	run.context = AllocSetContextCreate(scheduled->context, "cdc slice", ALLOCSET_DEFAULT_SIZES);
+	old = MemoryContextSwitchTo(run.context);
+	cdc_progress_start(CDC_COMMAND_RECONCILE, scheduled->target);
+	cdc_record_clear(run.record, true);
+	describe(&run);
+	compare_slices(&run);
+	if (run.repair)
+		repair_slices(&run);
+	cdc_record_publish(run.record);
+	cdc_progress_end();
+	MemoryContextSwitchTo(old);
+	return summarize(&run);
+}
+
+static void
+forget_findings(Oid target, const char *source)
+{
+	cdc_record_clear((CdcRecord){target, source}, true);
+	cdc_record_clear((CdcRecord){target, source}, false);
+}
+
+static const CdcScheduleKind reconcile_schedule = {"reconcile", true, run_reconcile,
+												   forget_findings};
+
+/* Raises now what the first run would: wrong columns, a bad filter, missing privileges. */
+static void
+rehearse(FunctionCallInfo fcinfo)
+{
+	Oid target = cdc_relation_argument(fcinfo, 0, "target");
+	Oid source = cdc_relation_argument(fcinfo, 1, "source");
+	const char *condition = cdc_sql_condition(cdc_text_argument(fcinfo, 5));
+	CdcPairing *pairing;
+
+	(void) cdc_limit_argument(fcinfo, 6, "max_repairs");
+	cdc_check_right(target, CDC_OWN);
+	pairing = cdc_pair(target, source, cdc_text_argument(fcinfo, 4), true);
+	if (!PG_ARGISNULL(3) && PG_GETARG_BOOL(3))
+		cdc_check_repairable(pairing);
+	for (CdcWhich which = CDC_SOURCE; which <= CDC_TARGET; which++)
+		cdc_sql_run(psprintf("EXPLAIN %s", cdc_side_query(&pairing->sides[which], NULL, condition)),
+					NULL, NULL, NULL);
+}
+
+Datum
+cdc_schedule_reconcile(PG_FUNCTION_ARGS)
+{
+	rehearse(fcinfo);
+	cdc_schedule_save(&reconcile_schedule, fcinfo);
+	PG_RETURN_VOID();
+}
+
+void
+cdc_reconcile_init(void)
+{
+	DefineCustomIntVariable("cdc_apply.reconcile_slice_rows",
+							"Sets how many rows a scheduled reconciliation compares in one transaction.",
+							NULL, &cdc_reconcile_slice_rows, 100000, 1, INT_MAX,
+							PGC_SIGHUP, 0, NULL, NULL, NULL);
+	cdc_define_schedule_kind(&reconcile_schedule);
+}
