@@ -66,3 +66,14 @@ FULL JOIN shipments AS got USING (id) \gset
 
 \echo 'That took' :seconds 's:' :rate 'events per second.'
 \echo 'Of' :shipments 'rows,' :wrong 'differ from applying the events one by one in order.'
+
+\echo
+\echo '== 6. An event is lost on the way. Comparing with the source finds it, and repairs it'
+\echo
+SET client_min_messages = warning;
+\set ECHO queries
+CREATE TABLE source_orders AS SELECT 42 AS id, 'shipped' AS status, 99.50 AS amount;
+SELECT key, kind, changed_columns, source_row, repaired FROM cdc.reconcile('orders', 'source_orders', repair => true);
+SELECT * FROM orders;
+SELECT count(*) AS differences FROM cdc.reconcile('orders', 'source_orders');
+\set ECHO none

@@ -6,10 +6,11 @@ use Cdc::Source qw(start_source import_tables reconcile);
 use Cdc::Test qw(start_node mismatches);
 use Cdc::Worker qw(await);
 use IPC::Run;
+use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
-my $node = start_node();
+my $node = start_node('wal_level = replica', 'max_wal_senders = 4');
 my $source = start_source($node, 'log_statement = all');
 my $table = <<'SQL';
 CREATE TYPE mood AS ENUM ('low', 'high');
@@ -158,5 +159,16 @@ GRANT SELECT ON remote.t TO owner;
 SQL
 is($node->safe_psql('postgres', "SET ROLE owner; $count, true); $count)"),
 	"1|1\n0|0", 'an owner needs only SELECT on the source');
+
+$node->safe_psql('postgres', <<'SQL');
+DELETE FROM t WHERE id = 1;
+SELECT cdc.stage('t', 'e2', 2, 'insert', '{"id": 1}');
+SQL
+$node->backup('copy');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($node, 'copy', has_streaming => 1);
+$standby->start;
+is($standby->safe_psql('postgres', "SELECT key, pending FROM cdc.reconcile('t', 'remote.t')"),
+	'{"id": 1}|t', 'a standby can compare');
 
 done_testing();
