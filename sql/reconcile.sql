@@ -122,6 +122,17 @@ SELECT differs('text', 'many', 'int', '1');
 RESET extra_float_digits;
 RESET datestyle;
 
+-- Rows are shown as to_jsonb shows them, however many and whatever their columns.
+SELECT format('CREATE TABLE wide AS SELECT 1 AS id, %s', string_agg(format('%s AS %I', value, n || type), ', ')) AS sql
+FROM generate_series(1, 7) n, (VALUES ('t', $$'odd'::text$$), ('n', '-1.50'), ('bool', 'true'), ('null', 'NULL::int'),
+    ('j', $$'{"a": [1, "b"]}'::jsonb$$), ('js', $$'2'::json$$), ('a', 'ARRAY[1.5]'), ('p', $$(1, '[]')::pair$$),
+    ('ts', $$'2024-03-04 12:00'::timestamp$$), ('e', $$''::text$$)) v (type, value) \gset
+:sql;
+CREATE TABLE no_wide (LIKE wide, PRIMARY KEY (id));
+SELECT source_row = to_jsonb(wide) AS same, source_row::text = to_jsonb(wide)::text AS same_text,
+       source_row->'7j'->'a' AS part
+FROM cdc.reconcile('no_wide', 'wide'), wide;
+
 -- Keys of several parts, with nulls, in a partitioned table.
 CREATE TABLE parts (region text, "Line" int, note text, UNIQUE NULLS NOT DISTINCT ("Line", region))
 PARTITION BY LIST (region);

@@ -54,9 +54,11 @@ count_buckets(double rows)
 static char *
 source_query(const CdcBuckets *buckets, const char *bucket, const char *hash, const char *filter)
 {
-	return psprintf("%s GROUP BY 1, 3",
-					cdc_side_query(&buckets->pairing->sides[CDC_SOURCE],
-								   psprintf("%s, pg_catalog.sum(%s), '0'::pg_catalog.xid", bucket, hash), filter));
+	return psprintf(
+		"%s GROUP BY 1, 3",
+		cdc_side_query(&buckets->pairing->sides[CDC_SOURCE],
+					   psprintf("%s, pg_catalog.sum(%s), '0'::pg_catalog.xid", bucket, hash),
+					   filter));
 }
 
 /* The planner is not to find it cheaper to add up here. */

@@ -217,7 +217,10 @@ cdc_same_rows(const CdcPairing *pairing, CdcBytes source, CdcBytes target)
 		return false;
 	for (int i = 0; i < pairing->ncolumns; i++)
 	{
-		if (!cdc_same_value(pairing, i, cdc_get_bytes(&source), cdc_get_bytes(&target)))
+		CdcBytes theirs = cdc_get_bytes(&source);
+		CdcBytes ours = cdc_get_bytes(&target);
+
+		if (!cdc_bytes_equal(theirs, ours) && !cdc_same_value(pairing, i, theirs, ours))
 			return false;
 	}
 	return true;

@@ -64,12 +64,25 @@ when(const Column *column, const char *test, const char *hash)
 
 /* The hash functions below continue a CASE, and append their cases in a fixed order. */
 static void
+put_integer(StringInfo sql, Column *column)
+{
+	appendStringInfo(sql, "ELSE %s",
+					 column->type->len == 8 || column->other->len == 8 ?
+						 mix(column, column->name) :
+						 call(column, "hashint4extended", column->name));
+}
+
+static void
 put_numeric(StringInfo sql, Column *column)
 {
 	char *number = psprintf("%s::pg_catalog.numeric", column->name);
 
+	/* NaN hashes as infinity does, which a column with a precision cannot hold. */
+	if (column->type->typmod < 0 || column->other->typmod < 0)
+		appendStringInfo(sql, "WHEN %s OPERATOR(pg_catalog.=) 'NaN' THEN %s ", number,
+						 draw(column));
+
 	/* The exponent is only xor-ed in, so two columns could cancel without the mix. */
-	appendStringInfo(sql, "WHEN %s OPERATOR(pg_catalog.=) 'NaN' THEN %s ", number, draw(column));
 	appendStringInfoString(sql, when(column, "OPERATOR(pg_catalog.<) 0",
 									 mix(column, call(column, "hash_numeric_extended", number))));
 	appendStringInfo(sql, "ELSE %s", mix(column, call(column, "hash_numeric_extended", number)));
@@ -175,9 +188,7 @@ put_cases(StringInfo sql, Column *column)
 	const CdcType *other = column->other;
 
 	if (type->tag == CDC_TAG_INT && other->tag == CDC_TAG_INT)
-		appendStringInfo(
-			sql, "ELSE %s",
-			mix(column, exclusive_or(psprintf("%s::pg_catalog.int8", column->name), draw(column))));
+		put_integer(sql, column);
 	else if (is_exact_number(type) && is_exact_number(other))
 		put_numeric(sql, column);
 	else if (is_text(type) && is_text(other))

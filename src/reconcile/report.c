@@ -14,55 +14,32 @@
 
 #include "catalog/access.h"
 #include "reconcile/equal.h"
+#include "reconcile/object.h"
 #include "reconcile/report.h"
 
 const char *const cdc_difference_names[] = {"missing", "extra", "different"};
-
-/* An object whose fields already stand in the order that jsonb keeps. */
-typedef struct Template
-{
-	JsonbValue object;
-	JsonbValue **slots; /* by place in the row */
-} Template;
 
 struct CdcReporter
 {
 	const CdcPairing *pairing;
 	bool may_see_events;
-	Template key;
-	Template row;
+	CdcObjectForm *key;
+	CdcObjectForm *row;
+	Datum kinds[lengthof(cdc_difference_names)];
 	Datum *names;
 	FmgrInfo **to_jsonb[2]; /* by side and place, for arrays and composites */
+	JsonbValue *values;		/* of the row in hand */
 };
 
-static int
-compare_fields(const void *a, const void *b)
+/* Of the first so many columns. */
+static CdcObjectForm *
+make_form(const CdcPairing *pairing, int count)
 {
-	const JsonbValue *first = &((const JsonbPair *) a)->key;
-	const JsonbValue *second = &((const JsonbPair *) b)->key;
-
-	if (first->val.string.len != second->val.string.len)
-		return first->val.string.len - second->val.string.len;
-	return memcmp(first->val.string.val, second->val.string.val, first->val.string.len);
-}
-
-static Template
-make_template(const CdcPairing *pairing, int count)
-{
-	Template template = {{.type = jbvObject}, palloc(sizeof(JsonbValue *) * count)};
-	JsonbPair *pairs = palloc0(sizeof(JsonbPair) * count);
+	CdcBytes *names = palloc(sizeof(CdcBytes) * count);
 
 	for (int i = 0; i < count; i++)
-	{
-		pairs[i].key = cdc_json_string(cdc_string_bytes(cdc_paired_column(pairing, i)->name));
-		pairs[i].order = i;
-	}
-	qsort(pairs, count, sizeof(JsonbPair), compare_fields);
-	for (int i = 0; i < count; i++)
-		template.slots[pairs[i].order] = &pairs[i].value;
-	template.object.val.object.nPairs = count;
-	template.object.val.object.pairs = pairs;
-	return template;
+		names[i] = cdc_string_bytes(cdc_paired_column(pairing, i)->name);
+	return cdc_object_form(names, count);
 }
 
 static FmgrInfo *
@@ -87,13 +64,16 @@ cdc_reporter_create(const CdcPairing *pairing)
 	CdcReporter *reporter = palloc(sizeof(CdcReporter));
 	int count = pairing->ncolumns;
 
-	*reporter =
-		(CdcReporter){pairing,
-					  cdc_has_right(pairing->target->reg->relid, CDC_READ),
-					  make_template(pairing, pairing->nkeys),
-					  make_template(pairing, count),
-					  palloc(sizeof(Datum) * count),
-					  {palloc(sizeof(FmgrInfo *) * count), palloc(sizeof(FmgrInfo *) * count)}};
+	reporter->pairing = pairing;
+	reporter->may_see_events = cdc_has_right(pairing->target->reg->relid, CDC_READ);
+	reporter->key = make_form(pairing, pairing->nkeys);
+	reporter->row = make_form(pairing, count);
+	reporter->names = palloc(sizeof(Datum) * count);
+	reporter->to_jsonb[CDC_SOURCE] = palloc(sizeof(FmgrInfo *) * count);
+	reporter->to_jsonb[CDC_TARGET] = palloc(sizeof(FmgrInfo *) * count);
+	reporter->values = palloc(sizeof(JsonbValue) * count);
+	for (int i = 0; i < (int) lengthof(reporter->kinds); i++)
+		reporter->kinds[i] = CStringGetTextDatum(cdc_difference_names[i]);
 	for (int i = 0; i < count; i++)
 	{
 		reporter->names[i] = CStringGetTextDatum(cdc_paired_column(pairing, i)->name);
@@ -101,19 +81,6 @@ cdc_reporter_create(const CdcPairing *pairing)
 			reporter->to_jsonb[which][i] = find_to_jsonb(pairing->sides[which].types[i].base);
 	}
 	return reporter;
-}
-
-/* A field of a template cannot be a packed document. */
-static JsonbValue
-unpack(JsonbValue json)
-{
-	JsonbParseState *state = NULL;
-
-	if (json.type != jbvBinary)
-		return json;
-	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
-	pushJsonbValue(&state, WJB_ELEM, &json);
-	return pushJsonbValue(&state, WJB_END_ARRAY, NULL)->val.array.elems[0];
 }
 
 static JsonbValue
@@ -142,24 +109,24 @@ value_json(const CdcReporter *reporter, CdcWhich which, int place, CdcBytes valu
 		json = cdc_value_json(value, false);
 	else if (!JsonbExtractScalar(&document->root, &json))
 		JsonbToJsonbValue(document, &json);
-	return unpack(json);
+	return json;
 }
 
 /* As cdc.events shows it. */
 static Jsonb *
-fill_key(Template *key, CdcBytes row)
+key_json(const CdcObjectForm *form, int nkeys, CdcBytes row)
 {
-	for (int i = 0; i < key->object.val.object.nPairs; i++)
-		*key->slots[i] = cdc_value_json(cdc_get_bytes(&row), false);
-	return JsonbValueToJsonb(&key->object);
+	JsonbValue parts[INDEX_MAX_KEYS];
+
+	for (int i = 0; i < nkeys; i++)
+		parts[i] = cdc_value_json(cdc_get_bytes(&row), false);
+	return cdc_object(form, parts);
 }
 
 Jsonb *
 cdc_key_json(const CdcPairing *pairing, CdcBytes row)
 {
-	Template key = make_template(pairing, pairing->nkeys);
-
-	return fill_key(&key, row);
+	return key_json(make_form(pairing, pairing->nkeys), pairing->nkeys, row);
 }
 
 static Datum
@@ -168,11 +135,11 @@ row_json(CdcReporter *reporter, CdcWhich which, CdcBytes row)
 	if (row.len == 0)
 		return (Datum) 0;
 	for (int i = 0; i < reporter->pairing->ncolumns; i++)
-		*reporter->row.slots[i] = value_json(reporter, which, i, cdc_get_bytes(&row));
-	return JsonbPGetDatum(JsonbValueToJsonb(&reporter->row.object));
+		reporter->values[i] = value_json(reporter, which, i, cdc_get_bytes(&row));
+	return JsonbPGetDatum(cdc_object(reporter->row, reporter->values));
 }
 
-/* Turns the source's row, which the template holds, into the target's.  Returns what changed. */
+/* Turns the source's row, which is in hand, into the target's.  Returns what changed. */
 static Datum
 change_row(CdcReporter *reporter, CdcBytes source, CdcBytes target)
 {
@@ -184,12 +151,13 @@ change_row(CdcReporter *reporter, CdcBytes source, CdcBytes target)
 	{
 		CdcBytes theirs = cdc_get_bytes(&source);
 		CdcBytes ours = cdc_get_bytes(&target);
+		bool alike = cdc_bytes_equal(theirs, ours);
 
-		if (!cdc_same_value(pairing, i, theirs, ours))
+		if (!alike && !cdc_same_value(pairing, i, theirs, ours))
 			changed[count++] = reporter->names[i];
-		if (!cdc_bytes_equal(theirs, ours) ||
+		if (!alike ||
 			pairing->sides[CDC_SOURCE].types[i].base != pairing->sides[CDC_TARGET].types[i].base)
-			*reporter->row.slots[i] = value_json(reporter, CDC_TARGET, i, ours);
+			reporter->values[i] = value_json(reporter, CDC_TARGET, i, ours);
 	}
 	return PointerGetDatum(construct_array(changed, count, TEXTOID, -1, false, TYPALIGN_INT));
 }
@@ -199,15 +167,16 @@ cdc_report_finding(CdcReporter *reporter, const CdcFinding *finding, Datum *valu
 {
 	CdcDifference kind = cdc_finding_kind(finding);
 
-	values[CDC_FINDING_KEY] =
-		JsonbPGetDatum(fill_key(&reporter->key, cdc_finding_any_row(finding)));
-	values[CDC_FINDING_KIND] = CStringGetTextDatum(cdc_difference_names[kind]);
+	values[CDC_FINDING_KEY] = JsonbPGetDatum(
+		key_json(reporter->key, reporter->pairing->nkeys, cdc_finding_any_row(finding)));
+	values[CDC_FINDING_KIND] = reporter->kinds[kind];
 	values[CDC_FINDING_SOURCE_ROW] = row_json(reporter, CDC_SOURCE, finding->rows[CDC_SOURCE]);
 	if (kind == CDC_DIFFERENT)
 	{
 		values[CDC_FINDING_CHANGED_COLUMNS] =
 			change_row(reporter, finding->rows[CDC_SOURCE], finding->rows[CDC_TARGET]);
-		values[CDC_FINDING_TARGET_ROW] = JsonbPGetDatum(JsonbValueToJsonb(&reporter->row.object));
+		values[CDC_FINDING_TARGET_ROW] =
+			JsonbPGetDatum(cdc_object(reporter->row, reporter->values));
 	}
 	else
 	{

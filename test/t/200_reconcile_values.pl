@@ -38,6 +38,8 @@ my @kinds = (
 		[ '1.0', '1.00' ]
 	],
 	[ 'checksums', 'float8', 'float8', qw(0.1 -0.1 0.10000000000000002 NaN), [ '0', '-0' ] ],
+	[ 'checksums', 'smallint', 'int', qw(0 1 -1) ],
+	[ 'checksums', 'numeric(9, 2)', 'numeric(9, 3)', qw(0 12.5 -12.5 125000 NaN) ],
 	[ 'checksums', 'boolean', 'boolean', qw(true false) ],
 	[ 'checksums', 'text', 'varchar(9) COLLATE "POSIX"', @texts ],
 	[ 'checksums', 'char(3)', 'char(5)', '', 'a', ' a' ],

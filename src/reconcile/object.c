@@ -1,0 +1,103 @@
+/*
+ * object.c
+ *	  Writing the layout that utils/jsonb.h describes, with the names prepared once.
+ *
+ * JsonbValueToJsonb() would take most of the time where every row differs.
+ */
+#include "postgres.h"
+
+#include "codec/json.h"
+#include "reconcile/object.h"
+
+struct CdcObjectForm
+{
+	int count;
+	int *order;	  /* the place among the caller's of each field */
+	Jsonb *nulls; /* an object with these names and no values */
+};
+
+CdcObjectForm *
+cdc_object_form(const CdcBytes *names, int count)
+{
+	CdcObjectForm *form = palloc(sizeof(CdcObjectForm));
+	JsonbParseState *state = NULL;
+	JsonbValue *object;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (int i = 0; i < count; i++)
+	{
+		JsonbValue name = cdc_json_string(names[i]);
+
+		pushJsonbValue(&state, WJB_KEY, &name);
+		pushJsonbValue(&state, WJB_VALUE, &(JsonbValue){jbvNull});
+	}
+	object = pushJsonbValue(&state, WJB_END_OBJECT, NULL);
+	*form = (CdcObjectForm){count, palloc(sizeof(int) * count), JsonbValueToJsonb(object)};
+	for (int i = 0; i < count; i++)
+		form->order[i] = (int) object->val.object.pairs[i].order;
+	return form;
+}
+
+/* Returns the type bits of its entry. */
+static JEntry
+describe(const JsonbValue *value, CdcBytes *content)
+{
+	*content = CDC_NO_BYTES;
+	switch (value->type)
+	{
+		case jbvString:
+			*content = cdc_bytes(value->val.string.val, value->val.string.len);
+			return JENTRY_ISSTRING;
+		case jbvNumeric:
+			*content = cdc_bytes((char *) value->val.numeric, (int) VARSIZE(value->val.numeric));
+			return JENTRY_ISNUMERIC;
+		case jbvBinary:
+			*content = cdc_bytes((char *) value->val.binary.data, value->val.binary.len);
+			return JENTRY_ISCONTAINER;
+		case jbvBool:
+			return value->val.boolean ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
+		default:
+			return JENTRY_ISNULL;
+	}
+}
+
+Jsonb *
+cdc_object(const CdcObjectForm *form, const JsonbValue *values)
+{
+	int count = form->count;
+	Size start = offsetof(Jsonb, root.children) + sizeof(JEntry) * 2 * count;
+	Size end = VARSIZE(form->nulls);
+	Size most = end;
+	CdcBytes content;
+	Jsonb *object;
+
+	for (int i = 0; i < count; i++)
+	{
+		(void) describe(&values[i], &content);
+		most += content.len + ALIGNOF_INT;
+	}
+	if (most > JENTRY_OFFLENMASK)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("a row that differs is too large for jsonb"),
+				 errhint("Leave its largest columns out of the argument columns.")));
+	object = memcpy(palloc0(most), form->nulls, end);
+
+	for (int i = 0; i < count; i++)
+	{
+		JEntry type = describe(&values[form->order[i]], &content);
+		Size before = end;
+
+		if (type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER)
+			end = INTALIGN(end);
+		if (content.len > 0)
+			memcpy((char *) object + end, content.data, content.len);
+		end += content.len;
+		if ((count + i) % JB_OFFSET_STRIDE == 0)
+			object->root.children[count + i] = type | JENTRY_HAS_OFF | (end - start);
+		else
+			object->root.children[count + i] = type | (end - before);
+	}
+	SET_VARSIZE(object, end);
+	return object;
+}
