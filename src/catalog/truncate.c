@@ -104,13 +104,13 @@ cdc_add_truncate_guard(Oid relid)
 	create_guard(relid);
 }
 
-/* For anyone, where Citus is installed. */
+/* Likewise, but takes no lock that would stop readers. */
 void
 cdc_restore_truncate_guard(Oid relid)
 {
 	bool internal;
 
-	if (cdc_has_citus() && !OidIsValid(find_guard(relid, &internal)))
+	if (!OidIsValid(find_guard(relid, &internal)))
 		create_guard(relid);
 }
 

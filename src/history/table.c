@@ -209,9 +209,9 @@ cdc_history_follow(CdcTarget *target)
 	cdc_target_become_owner(target, &scope);
 	cdc_scope_pin_formats(&scope);
 
-	/* By default, Citus refuses to make a type after a parallel command. */
+	/* Citus could not send a new type after a parallel command; it sends it when needed. */
 	if (cdc_has_citus())
-		cdc_scope_set(&scope, "citus.create_object_propagation", "automatic");
+		cdc_scope_set(&scope, "citus.enable_create_type_propagation", "off");
 	follow_version_type(target->reg->shape, relid, &actions);
 	if (actions.len > 0)
 		run(psprintf("ALTER TABLE %s %s", cdc_sql_relation(relid), actions.data + 2));
