@@ -128,9 +128,9 @@ for my $script (glob 'src/sql/upgrades/*')
 my $release = "$source/test/releases/$version";
 my $upgrade = "$source/src/sql/upgrades/cdc_apply--$version--next.sql";
 my $addition = <<'SQL';
-CREATE TABLE notes (note text);
-SELECT pg_extension_config_dump('notes', '');
-GRANT SELECT ON notes TO PUBLIC;
+CREATE TABLE rehearsal (note text);
+SELECT pg_extension_config_dump('rehearsal', '');
+GRANT SELECT ON rehearsal TO PUBLIC;
 ALTER FUNCTION may_read(regclass) COST 7;
 SQL
 
