@@ -39,7 +39,7 @@ cdc_object_form(const CdcBytes *names, int count)
 }
 
 /* Returns the type bits of its entry. */
-static JEntry
+static inline JEntry
 describe(const JsonbValue *value, CdcBytes *content)
 {
 	*content = CDC_NO_BYTES;
@@ -81,15 +81,15 @@ cdc_object(const CdcObjectForm *form, const JsonbValue *values)
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("a row that differs is too large for jsonb"),
 				 errhint("Leave its largest columns out of the argument columns.")));
-	object = memcpy(palloc0(most), form->nulls, end);
+	object = memcpy(palloc(most), form->nulls, end);
 
 	for (int i = 0; i < count; i++)
 	{
 		JEntry type = describe(&values[form->order[i]], &content);
 		Size before = end;
 
-		if (type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER)
-			end = INTALIGN(end);
+		while ((type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER) && end != INTALIGN(end))
+			((char *) object)[end++] = 0;
 		if (content.len > 0)
 			memcpy((char *) object + end, content.data, content.len);
 		end += content.len;

@@ -89,7 +89,14 @@ cdc_remotes_of(const char *query)
 bool
 cdc_is_aggregated_remotely(const char *query)
 {
-	return IsA(pg_plan_query(analyze(query), query, 0, NULL)->planTree, ForeignScan);
+	Plan *top = pg_plan_query(analyze(query), query, 0, NULL)->planTree;
+	Plan *bottom = top;
+
+	while (outerPlan(bottom) != NULL)
+		bottom = outerPlan(bottom);
+
+	/* Where the planner sees that no row can match, there is nothing to send. */
+	return IsA(top, ForeignScan) || IsA(bottom, Result);
 }
 
 static void

@@ -83,33 +83,46 @@ cdc_reporter_create(const CdcPairing *pairing)
 	return reporter;
 }
 
-static JsonbValue
-value_json(const CdcReporter *reporter, CdcWhich which, int place, CdcBytes value)
+/* Of a type that travels as its text. */
+static Jsonb *
+document_of(const CdcReporter *reporter, CdcWhich which, int place, CdcBytes value)
 {
 	CdcType *type = &reporter->pairing->sides[which].types[place];
 	FmgrInfo *to_jsonb = reporter->to_jsonb[which][place];
-	JsonbValue json = {.type = jbvNumeric};
-	Jsonb *document = NULL;
 	bool isnull;
 
-	if (cdc_value_tag(value) == CDC_TAG_NUMERIC)
-	{
-		json.val.numeric = DatumGetNumeric(cdc_value_native(value));
-		if (!numeric_is_nan(json.val.numeric) && !numeric_is_inf(json.val.numeric))
-			return json;
-	}
-	else if (cdc_value_tag(value) == CDC_TAG_TEXT && type->base == JSONOID)
-		document = cdc_try_json(cdc_value_payload(value));
-	else if (cdc_value_tag(value) == CDC_TAG_TEXT && to_jsonb != NULL)
-		document = DatumGetJsonbP(FunctionCall1(to_jsonb, cdc_value_datum(type, value, &isnull)));
-	else if (cdc_value_tag(value) == CDC_TAG_TEXT)
-		return cdc_json_string(cdc_value_payload(value));
+	if (type->base == JSONOID)
+		return cdc_try_json(cdc_value_payload(value));
+	if (to_jsonb != NULL)
+		return DatumGetJsonbP(FunctionCall1(to_jsonb, cdc_value_datum(type, value, &isnull)));
+	return NULL;
+}
 
-	if (document == NULL)
-		json = cdc_value_json(value, false);
-	else if (!JsonbExtractScalar(&document->root, &json))
-		JsonbToJsonbValue(document, &json);
-	return json;
+/* Sets one field of the row in hand, as to_jsonb would. */
+static void
+set_field(CdcReporter *reporter, CdcWhich which, int place, CdcBytes value)
+{
+	JsonbValue *json = &reporter->values[place];
+	CdcTag tag = cdc_value_tag(value);
+	Jsonb *document;
+
+	if (tag == CDC_TAG_NUMERIC)
+	{
+		json->type = jbvNumeric;
+		json->val.numeric = DatumGetNumeric(cdc_value_native(value));
+		if (numeric_is_nan(json->val.numeric) || numeric_is_inf(json->val.numeric))
+			*json = cdc_value_json(value, false);
+	}
+	else if (tag != CDC_TAG_TEXT)
+		*json = cdc_value_json(value, false);
+	else if ((document = document_of(reporter, which, place, value)) == NULL)
+	{
+		json->type = jbvString;
+		json->val.string.val = unconstify(char *, cdc_value_payload(value).data);
+		json->val.string.len = cdc_value_payload(value).len;
+	}
+	else if (!JsonbExtractScalar(&document->root, json))
+		JsonbToJsonbValue(document, json);
 }
 
 /* As cdc.events shows it. */
@@ -135,7 +148,7 @@ row_json(CdcReporter *reporter, CdcWhich which, CdcBytes row)
 	if (row.len == 0)
 		return (Datum) 0;
 	for (int i = 0; i < reporter->pairing->ncolumns; i++)
-		reporter->values[i] = value_json(reporter, which, i, cdc_get_bytes(&row));
+		set_field(reporter, which, i, cdc_get_bytes(&row));
 	return JsonbPGetDatum(cdc_object(reporter->row, reporter->values));
 }
 
@@ -157,7 +170,7 @@ change_row(CdcReporter *reporter, CdcBytes source, CdcBytes target)
 			changed[count++] = reporter->names[i];
 		if (!alike ||
 			pairing->sides[CDC_SOURCE].types[i].base != pairing->sides[CDC_TARGET].types[i].base)
-			reporter->values[i] = value_json(reporter, CDC_TARGET, i, ours);
+			set_field(reporter, CDC_TARGET, i, ours);
 	}
 	return PointerGetDatum(construct_array(changed, count, TEXTOID, -1, false, TYPALIGN_INT));
 }

@@ -79,6 +79,9 @@ for my $case (
 	like($messages, $expected, '... and its strategy');
 }
 
+($findings, $messages) = compare(columns => 'note', filter => 'false');
+like($findings . $messages, qr/\A\S+ NOTICE: .* by checksums/, 'a filter that nothing can meet');
+
 $node->safe_psql('postgres',
 	'CREATE TABLE texts (id int PRIMARY KEY, note text, mood text); INSERT INTO texts TABLE t');
 ($findings, $messages) = reconcile($node, 'texts', 'mislabelled');
