@@ -125,22 +125,28 @@ create_state_table(const CdcTarget *target)
 	return relid;
 }
 
-/* Runs as the current role, which has dropped the target or owns it. */
+/* Runs as the target's owner, or else as the role that has just dropped it. */
 void
 cdc_citus_drop_state(CdcRegistration *reg)
 {
 	Oid relid = reg->state_table;
+	CdcScope scope;
 
 	if (!OidIsValid(relid))
 		return;
 
-	/* The registry must not name it by the time that our event trigger looks. */
+	/* Our event trigger refuses the drop while a living target names the table. */
 	reg->state_table = InvalidOid;
 	reg->changed = true;
-	if (reg->tuple != NULL)
+	if (reg->tuple != NULL && exists(reg->relid))
 		cdc_registration_save(reg);
+
+	cdc_scope_begin(&scope);
+	if (exists(reg->relid))
+		cdc_scope_become(&scope, cdc_relation_owner(reg->relid), get_rel_namespace(reg->relid));
 	if (exists(relid))
 		run(psprintf("DROP TABLE %s", cdc_sql_relation(relid)));
+	cdc_scope_end(&scope);
 }
 
 /* Runs as the role that has just altered the target. */
@@ -261,9 +267,8 @@ cdc_citus_prepare(CdcTarget *target)
 	if (!OidIsValid(target->reg->state_table) && !cdc_has_citus())
 		return;
 	check_ready(target);
-	cdc_restore_truncate_guard(target->reg->relid);
-
 	cdc_target_become_owner(target, &scope);
+	cdc_restore_truncate_guard(target->reg->relid);
 	cdc_scope_set(&scope, "client_min_messages", "warning");
 	if (!state_is_in_place(target))
 		move_state(target);
