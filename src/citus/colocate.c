@@ -8,7 +8,10 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
 #include "commands/defrem.h"
+#include "commands/extension.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -94,6 +97,23 @@ distribute_like(const CdcTarget *target, Oid relid, const char *column)
 					 relation_literal(target->reg->relid)));
 }
 
+/*
+ * The workers need our function, and lack it if cdc_apply was created before Citus.
+ * Citus sends them whatever a table depends on, so for a moment this one does.
+ */
+static void
+distribute_with_extension(const CdcTarget *target, Oid relid, const char *column)
+{
+	ObjectAddress table = {RelationRelationId, relid};
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid("cdc_apply", false)};
+
+	recordDependencyOn(&table, &extension, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+	distribute_like(target, relid, column);
+	deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
+									DEPENDENCY_NORMAL);
+}
+
 static char *
 column_type(const CdcTarget *target)
 {
@@ -121,7 +141,7 @@ create_state_table(const CdcTarget *target)
 						  "PRIMARY KEY (key)"));
 	run(psprintf("COMMENT ON TABLE %s IS 'internal to cdc_apply: the versions and tombstones of each key'", table));
 	relid = get_relname_relid(name, schema);
-	distribute_like(target, relid, column);
+distribute_with_extension(target, relid, column);
 	return relid;
 }
 

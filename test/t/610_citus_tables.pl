@@ -361,11 +361,12 @@ sub dump_and_restore
 	is(sql("SELECT to_regclass('dumped_cdc_state')") . local_state('dumped'),
 		1, 'where its state is back in cdc.state');
 
-	sql("CREATE EXTENSION citus; SELECT citus_set_coordinator_host('@{[ $node->host ]}', @{[ $node->port ]}); "
-		  . "SELECT citus_set_node_property('@{[ $node->host ]}', @{[ $node->port ]}, 'shouldhaveshards', true)"
-	);
+	$workers[0]->safe_psql('postgres', 'CREATE DATABASE plain');
+	$_->safe_psql('plain', 'CREATE EXTENSION citus') for $node, $workers[0];
+	sql(sprintf "SELECT citus_set_coordinator_host('%s', %d); SELECT citus_add_node('%s', %d)",
+		map { ($_->host, $_->port) } $node, $workers[0]);
 	sql("SELECT cdc.register('dumped'); SELECT create_distributed_table('dumped', 'id')");
-	remembers_ok('dumped', 'Citus installed later, on one node');
+	remembers_ok('dumped', 'Citus installed later');
 	$database = 'postgres';
 	return;
 }
