@@ -141,7 +141,7 @@ create_state_table(const CdcTarget *target)
 						  "PRIMARY KEY (key)"));
 	run(psprintf("COMMENT ON TABLE %s IS 'internal to cdc_apply: the versions and tombstones of each key'", table));
 	relid = get_relname_relid(name, schema);
-distribute_with_extension(target, relid, column);
+	distribute_with_extension(target, relid, column);
 	return relid;
 }
 

@@ -364,7 +364,8 @@ sub dump_and_restore
 	$workers[0]->safe_psql('postgres', 'CREATE DATABASE plain');
 	$_->safe_psql('plain', 'CREATE EXTENSION citus') for $node, $workers[0];
 	sql(sprintf "SELECT citus_set_coordinator_host('%s', %d); SELECT citus_add_node('%s', %d)",
-		map { ($_->host, $_->port) } $node, $workers[0]);
+		map { ($_->host, $_->port) } $node,
+		$workers[0]);
 	sql("SELECT cdc.register('dumped'); SELECT create_distributed_table('dumped', 'id')");
 	remembers_ok('dumped', 'Citus installed later');
 	$database = 'postgres';

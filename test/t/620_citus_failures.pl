@@ -280,6 +280,14 @@ SQL
 		error_of("BEGIN; SELECT count(*) FROM $repair; SELECT count(*) FROM $repair"),
 		qr/Repair in a new transaction/,
 		'a source that was read before the last change repairs nothing');
+
+	sql("DELETE FROM copy WHERE id = 7; SELECT cdc.resume(); SELECT cdc.schedule_reconcile('copy', 'source', '1h', repair => true)"
+	);
+	becomes(
+		$node,
+		"SELECT string_agg(kind || repaired, ' ' ORDER BY kind) FROM cdc.drift",
+		'differenttrue missingtrue',
+		'a scheduled run repairs too');
 	return;
 }
 
