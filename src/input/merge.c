@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "utils/memutils.h"
@@ -213,14 +215,43 @@ static void
 read_source(CdcRun *run, const CdcMergeOptions *options)
 {
 	Reader reader = {run, cdc_source_describe(run, options), .capacity = 10};
+	char *search_path = pstrdup(namespace_search_path);
+	CdcScope scope;
 
 	initStringInfo(&reader.buf);
 	reader.block = AllocSetContextCreate(CurrentMemoryContext, "cdc merge", ALLOCSET_DEFAULT_SIZES);
 	reader.inputs = palloc0(sizeof(CdcInput) * reader.capacity);
 	run->keep_data = options->consume;
+	cdc_scope_begin(&scope);
+	if (OidIsValid(options->reader))
+	{
+		cdc_scope_become(&scope, options->reader, PG_CATALOG_NAMESPACE);
+		cdc_scope_set(&scope, "search_path", search_path);
+	}
 	cdc_sql_run(reader.source.query, NULL, read_row, &reader);
+	cdc_scope_end(&scope);
 	if (reader.count > 0)
 		submit_block(&reader);
+}
+
+CdcCounts
+cdc_merge_source(Oid target, const CdcMergeOptions *options, int64 max_held)
+{
+	int64 held = 0;
+	CdcCounts counts;
+	CdcRun *run;
+
+	cdc_check_right(target, CDC_WRITE);
+	run = cdc_session_begin(target, true);
+	cdc_run_open(run);
+	cdc_progress_start(CDC_COMMAND_MERGE, target);
+	read_source(run, options);
+	cdc_engine_run(run->session);
+	cdc_progress_end();
+	cdc_report(run->session, max_held, &held);
+	counts = run->counts;
+	cdc_session_end(run->session);
+	return counts;
 }
 
 Datum
@@ -236,23 +267,11 @@ cdc_merge(PG_FUNCTION_ARGS)
 							   cdc_text_argument(fcinfo, 7),
 							   !PG_ARGISNULL(8) && PG_GETARG_BOOL(8)};
 	int64 max_held = cdc_limit_argument(fcinfo, 9, "max_held");
-	int64 held = 0;
 	Datum values[CDC_COUNTS_NATTS];
 	bool nulls[CDC_COUNTS_NATTS] = {0};
 	TupleDesc desc;
-	CdcRun *run;
 
-	cdc_check_right(target, CDC_WRITE);
-	run = cdc_session_begin(target, true);
-	cdc_run_open(run);
-	cdc_progress_start(CDC_COMMAND_MERGE, target);
-	read_source(run, &options);
-	cdc_engine_run(run->session);
-	cdc_progress_end();
-	cdc_report(run->session, max_held, &held);
-	(void) cdc_counts_row(target, run->counts, values);
-	cdc_session_end(run->session);
-
+	(void) cdc_counts_row(target, cdc_merge_source(target, &options, max_held), values);
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));

@@ -18,6 +18,7 @@ typedef struct CdcMergeOptions
 	const char *ignore_columns;
 	const char *filter;
 	bool consume;
+	Oid reader; /* the role that reads the source, if it is not the caller */
 } CdcMergeOptions;
 
 /* A column of the query. */
@@ -42,5 +43,8 @@ typedef struct CdcSource
 } CdcSource;
 
 extern CdcSource cdc_source_describe(CdcRun *run, const CdcMergeOptions *options);
+
+/* merge.c */
+extern CdcCounts cdc_merge_source(Oid target, const CdcMergeOptions *options, int64 max_held);
 
 #endif
