@@ -103,6 +103,7 @@ SELECT * FROM (VALUES
     (false, 'date', '2024-03-04', 'timestamp', '2024-03-04'),
     (true, 'timestamp', '2024-03-04 00:00:01', 'date', '2024-03-04'),
     (false, 'interval', '90 minutes', 'interval', '1:30'),
+    (true, 'interval', '1 month', 'interval', '30 days'),
     (false, 'json', '{"b": 1.0,  "a": []}', 'json', '{"a":[],"b":1}'),
     (false, 'json', '{"b": 1, "a": 2}', 'jsonb', '{"a": 2, "b": 1}'),
     (true, 'json', '"\u0000"', 'json', '"a"'),
@@ -171,6 +172,19 @@ SET ROLE regress_comparer;
 SELECT * FROM cdc.reconcile('secrets', 'no_secrets', columns => 'tenant');
 SELECT * FROM cdc.reconcile('secrets', 'no_secrets', columns => 'tenant', repair => true);
 RESET ROLE;
+
+-- The checks of the table's types run as its owner, and those of the source's not at all.
+GRANT CREATE ON SCHEMA comparing TO regress_comparer;
+SET ROLE regress_comparer;
+CREATE FUNCTION as_owner() RETURNS boolean LANGUAGE sql AS $$ SELECT current_user = 'regress_comparer' $$;
+CREATE DOMAIN checked AS int CHECK (as_owner());
+CREATE DOMAIN also_checked AS int CHECK (as_owner());
+CREATE TABLE theirs (id checked[] PRIMARY KEY, v checked[]);
+CREATE TABLE their_source (id text, v also_checked[]);
+INSERT INTO theirs VALUES ('{1}', '{1}');
+INSERT INTO their_source VALUES ('{1}', '{2}'), ('{2}', '{2}');
+RESET ROLE;
+SELECT * FROM cdc.reconcile('theirs', 'their_source', repair => true);
 
 DROP OWNED BY regress_comparer;
 DROP ROLE regress_comparer;

@@ -136,6 +136,15 @@ TABLE held;
 SELECT key, version FROM cdc.events WHERE target = 'strict'::regclass AND status = 'discarded' AND op = 'update' ORDER BY 1;
 \set VERBOSITY default
 
+-- Keys and values that the table cannot hold are never said to be repaired.
+CREATE TABLE narrow (id int PRIMARY KEY, n numeric(5, 1));
+CREATE VIEW broad (id, n) AS VALUES (1, 1.25), (2, 2), (5000000000, 3), (NULL, 4);
+\set VERBOSITY terse
+SELECT * FROM repair('narrow', 'broad');
+SELECT * FROM repair('narrow', 'broad');
+\set VERBOSITY default
+SELECT cdc.discard('narrow');
+
 -- Events without versions still go after a repair.
 CREATE TABLE arrivals (LIKE t INCLUDING ALL);
 SELECT cdc.register('arrivals', unversioned => 'arrival');

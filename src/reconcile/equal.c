@@ -97,11 +97,11 @@ same_record(Oid type, HeapTupleHeader a, HeapTupleHeader b)
 	return same;
 }
 
-/* Other types' "=" may overlook what matters: letter case in citext, all but the area in box. */
+/* Other types' "=" may overlook what matters: to it a month is 30 days, and a box its area. */
 static bool
 has_exact_equality(Oid type)
 {
-	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID || type == INTERVALOID ||
+	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID ||
 		   type_is_range(type) || type_is_multirange(type);
 }
 
@@ -172,6 +172,7 @@ same_as_common_type(const CdcPairing *pairing, int place, CdcBytes source, CdcBy
 	ErrorContextCallback context = {error_context_stack, column_error_context,
 									unconstify(char *, cdc_paired_column(pairing, place)->name)};
 	CdcType type;
+	CdcScope scope;
 	bool isnull;
 	bool same;
 
@@ -180,8 +181,10 @@ same_as_common_type(const CdcPairing *pairing, int place, CdcBytes source, CdcBy
 							  &pairing->sides[CDC_TARGET].types[place]),
 				  -1);
 	error_context_stack = &context;
+	cdc_scope_for_type(&scope, pairing, type.base);
 	same = same_datum(type.base, cdc_value_convert(&type, source, &isnull),
 					  cdc_value_convert(&type, target, &isnull));
+	cdc_scope_end(&scope);
 	error_context_stack = context.previous;
 	return same;
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/transam.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "optimizer/plancat.h"
@@ -12,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/key.h"
 #include "common/sql.h"
 #include "reconcile/pairing.h"
@@ -314,6 +316,25 @@ cdc_side_add(CdcSide *side, const CdcColumn *column)
 	side->names[place] = quote_identifier(column->name);
 	side->types[place] = column->type;
 	return place;
+}
+
+/* Reading or showing a value that has parts may run a domain's checks, or a cast to json. */
+bool
+cdc_type_may_run_code(Oid type)
+{
+	return type >= FirstNormalObjectId && (type_is_array(type) || type_is_rowtype(type) ||
+										   type_is_range(type) || type_is_multirange(type));
+}
+
+/* Begins a scope for values of one of the target's types, whose code runs as its owner. */
+void
+cdc_scope_for_type(CdcScope *scope, const CdcPairing *pairing, Oid type)
+{
+	Oid relid = pairing->target->reg->relid;
+
+	cdc_scope_begin(scope);
+	if (cdc_type_may_run_code(type))
+		cdc_scope_become(scope, cdc_relation_owner(relid), get_rel_namespace(relid));
 }
 
 /* NULL stands for true.  Neither may have an OR outside parentheses. */

@@ -48,6 +48,8 @@ typedef struct CdcExtent
 
 extern CdcPairing *cdc_pair(Oid target, Oid source, const char *columns, bool warn);
 extern int cdc_side_add(CdcSide *side, const CdcColumn *column);
+extern bool cdc_type_may_run_code(Oid type);
+extern void cdc_scope_for_type(CdcScope *scope, const CdcPairing *pairing, Oid type);
 extern char *cdc_sql_and(const char *a, const char *b);
 extern char *cdc_side_query(const CdcSide *side, const char *select, const char *condition);
 

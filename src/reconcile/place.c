@@ -30,11 +30,26 @@ add_field(CdcPlacer *placer, int number)
 	return number >= 0 ? cdc_side_add(&placer->side, &placer->run->target->columns[number]) : -1;
 }
 
+/* The target's rows at the findings' keys, once the run has begun. */
+CdcCursor *
+cdc_read_locked(CdcRun *run, const CdcPairing *pairing, const CdcSide *side, CdcSpool *findings)
+{
+	CdcCursor *rows;
+	CdcScope scope;
+
+	/* Citus has given the shards to the owner by now.  The caller may read every row too. */
+	cdc_scope_begin(&scope);
+	if (cdc_is_distributed(run->target))
+		cdc_target_become_owner(run->target, &scope);
+	rows = cdc_read_target(pairing, side, findings, NULL);
+	cdc_scope_end(&scope);
+	return rows;
+}
+
 CdcPlacer *
 cdc_placer_open(CdcRun *run, const CdcPairing *pairing, CdcSpool *findings, Snapshot before)
 {
 	CdcPlacer *placer = palloc0(sizeof(CdcPlacer));
-	CdcScope scope;
 
 	*placer = (CdcPlacer){run, pairing, cdc_registration_read(run->reg->relid, before)};
 	if (placer->earlier != NULL)
@@ -45,13 +60,7 @@ cdc_placer_open(CdcRun *run, const CdcPairing *pairing, CdcSpool *findings, Snap
 	placer->side.present = NULL;
 	placer->version_place = add_field(placer, run->target->version_column);
 	placer->flag_place = add_field(placer, run->target->flag_column);
-
-	/* Citus has given the shards to the owner by now.  The caller may read every row too. */
-	cdc_scope_begin(&scope);
-	if (cdc_is_distributed(run->target))
-		cdc_target_become_owner(run->target, &scope);
-	placer->rows = cdc_read_target(pairing, &placer->side, findings, NULL);
-	cdc_scope_end(&scope);
+	placer->rows = cdc_read_locked(run, pairing, &placer->side, findings);
 	return placer;
 }
 

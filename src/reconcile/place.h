@@ -10,6 +10,7 @@
 #define CDC_PLACE_H
 
 #include "engine/session.h"
+#include "reconcile/cursor.h"
 #include "reconcile/finding.h"
 
 typedef struct CdcPlacer CdcPlacer;
@@ -20,6 +21,8 @@ extern CdcPlacer *cdc_placer_open(CdcRun *run, const CdcPairing *pairing, CdcSpo
 extern CdcBytes cdc_placer_stamp(CdcPlacer *placer, const CdcFinding *finding);
 extern void cdc_placer_close(CdcPlacer *placer);
 
+extern CdcCursor *cdc_read_locked(CdcRun *run, const CdcPairing *pairing, const CdcSide *side,
+								  CdcSpool *findings);
 extern CdcBytes cdc_stamp_after_state(const CdcRun *run, CdcBytes stored);
 
 #endif

@@ -80,10 +80,13 @@ put_cast_value(Reader *reader, CdcType *to, Datum datum, bool isnull)
 {
 	ErrorContextCallback context = {error_context_stack, key_error_context, reader};
 	StringInfoData value = cdc_small_buffer();
+	CdcScope scope;
 
 	cdc_put_value(&value, &reader->side->types[reader->place], datum, isnull);
 	error_context_stack = &context;
+	cdc_scope_for_type(&scope, reader->pairing, to->base);
 	datum = cdc_value_convert(to, cdc_only_value(&value), &isnull);
+	cdc_scope_end(&scope);
 	error_context_stack = context.previous;
 	cdc_put_value(&reader->row, to, datum, isnull);
 }
@@ -162,9 +165,12 @@ put_test(Search *search, StringInfo sql, ParamListInfo params, int part, int fir
 	Datum *values = palloc(sizeof(Datum) * (end - first));
 	ParamExternData *param = &params->params[params->numParams];
 	bool isnull = false;
+	CdcScope scope;
 
+	cdc_scope_for_type(&scope, search->reader.pairing, type->base);
 	for (int i = first; i < end; i++)
 		values[i - first] = cdc_value_datum(type, search->keys[i][part], &isnull);
+	cdc_scope_end(&scope);
 	if (isnull)
 	{
 		appendStringInfo(sql, "%s IS NULL", name);

@@ -14,8 +14,10 @@
 #include "engine/engine.h"
 #include "input/report.h"
 #include "reconcile/backlog.h"
+#include "reconcile/equal.h"
 #include "reconcile/place.h"
 #include "reconcile/repair.h"
+#include "reconcile/report.h"
 #include "reconcile/submit.h"
 #include "store/map.h"
 
@@ -23,7 +25,13 @@
 #define HOLD_NEW 0x01		 /* the source may not have shown it yet */
 #define HOLD_SETTLED 0x02	 /* the repair takes its place */
 #define HOLD_MAY_FOLLOW 0x04 /* the repair may release it */
-#define HOLD_REPAIR 0x08	 /* it is a repair itself */
+
+/* Found by its key as JSON, since it may be held for a key that the table cannot have. */
+typedef struct HeldRepair
+{
+	uint64 key_hash;
+	int64 id;
+} HeldRepair;
 
 typedef struct Repair
 {
@@ -36,15 +44,19 @@ typedef struct Repair
 	CdcPending pending;
 	CdcCursor *holds;
 	CdcMap *state;
+	CdcCursor *rows;
 
 	/* Sets of ids. */
 	HTAB *earlier_holds;
 	HTAB *settled_holds;
 	HTAB *needed_holds; /* with a key that differs and is not repaired */
 
+	HTAB *earlier_repairs; /* of HeldRepair */
+
 	CdcSpool *planned; /* every finding, some with a stamp */
 	CdcSpool *watched; /* repairs that a held event may follow */
 	int64 count;
+	int64 mended;
 } Repair;
 
 void
@@ -80,11 +92,12 @@ cdc_budget_check(const CdcBudget *budget, Oid target, int64 repairs)
 						 "or set it to NULL for no limit.")));
 }
 
+/* An entry begins with its key, of eight bytes. */
 static HTAB *
-create_set(void)
+create_table(Size entry_size)
 {
 	HASHCTL control = {
-		.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
+		.keysize = sizeof(int64), .entrysize = entry_size, .hcxt = CurrentMemoryContext};
 
 	return hash_create("cdc hold ids", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
@@ -98,7 +111,7 @@ add_id(HTAB *set, int64 id)
 static HTAB *
 holds_at(Oid target, Snapshot snapshot)
 {
-	HTAB *ids = create_set();
+	HTAB *ids = create_table(sizeof(int64));
 	CdcScan scan;
 
 	for (cdc_holds_scan(&scan, target, snapshot); cdc_scan_next(&scan);)
@@ -137,6 +150,14 @@ says_more(const CdcPairing *pairing, Jsonb *data)
 	return false;
 }
 
+static HeldRepair *
+find_held_repair(const Repair *repair, Jsonb *key, HASHACTION action)
+{
+	uint64 hash = cdc_hash(cdc_string_bytes(cdc_json_text(key)), 0);
+
+	return hash_search(repair->earlier_repairs, &hash, action, NULL);
+}
+
 static uint8
 mark_hold(const CdcHold *hold, void *arg)
 {
@@ -145,7 +166,11 @@ mark_hold(const CdcHold *hold, void *arg)
 
 	/* An earlier repair has the stamp that the new one will have, and must not win. */
 	if (hold->event.stamp.len > 0)
-		return mark | HOLD_REPAIR | HOLD_SETTLED;
+	{
+		if (mark == 0)
+			find_held_repair(repair, hold->key, HASH_ENTER)->id = hold->id;
+		return mark | HOLD_SETTLED;
+	}
 	if ((strcmp(hold->reason, CDC_REASON_UNVERSIONED) == 0 ||
 		 strcmp(hold->reason, CDC_REASON_LATE_KEY_CHANGE) == 0) &&
 		(hold->event.op == CDC_OP_DELETE || !says_more(repair->pairing, hold->event.data)))
@@ -165,7 +190,7 @@ marks_of_key(Repair *repair, CdcBytes key, List **settled)
 		uint8 mark = cdc_get_byte(&record);
 
 		marks |= mark;
-		if (settled != NULL && (mark & HOLD_SETTLED))
+		if (mark & HOLD_SETTLED)
 			*settled = lappend(*settled, DatumGetPointer(Int64GetDatum(cdc_get_uint64(&record))));
 	}
 	return marks;
@@ -177,11 +202,17 @@ plan_finding(CdcFinding *finding, void *arg)
 	Repair *repair = arg;
 	List *settled = NIL;
 	uint8 marks = marks_of_key(repair, finding->key, &settled);
+	const HeldRepair *earlier = NULL;
 	ListCell *cell;
 
 	finding->pending |= cdc_is_pending(&repair->pending, finding->key);
 	if (!finding->pending && !(marks & HOLD_NEW))
 		finding->stamp = cdc_placer_stamp(repair->placer, finding);
+	if (finding->stamp.len > 0 && hash_get_num_entries(repair->earlier_repairs) > 0)
+		earlier = find_held_repair(
+			repair, cdc_key_json(repair->pairing, cdc_finding_any_row(finding)), HASH_FIND);
+	if (earlier != NULL)
+		add_id(repair->settled_holds, earlier->id);
 	foreach(cell, settled)
 		add_id(finding->stamp.len > 0 ? repair->settled_holds : repair->needed_holds,
 			   DatumGetInt64(PointerGetDatum(lfirst(cell))));
@@ -206,8 +237,9 @@ static void
 plan(Repair *repair, CdcSpool *findings, Snapshot before)
 {
 	repair->earlier_holds = holds_at(repair->run->reg->relid, before);
-	repair->settled_holds = create_set();
-	repair->needed_holds = create_set();
+	repair->settled_holds = create_table(sizeof(int64));
+	repair->needed_holds = create_table(sizeof(int64));
+	repair->earlier_repairs = create_table(sizeof(HeldRepair));
 	repair->planned = cdc_spool_create();
 	repair->watched = cdc_spool_create();
 
@@ -280,22 +312,38 @@ static void
 report_finding(CdcFinding *finding, void *arg)
 {
 	Repair *repair = arg;
+	CdcBytes row =
+		cdc_cursor_seek(repair->rows, finding->key) ? repair->rows->record : CDC_NO_BYTES;
 
 	finding->repaired =
-		finding->stamp.len > 0 && !(marks_of_key(repair, finding->key, NULL) & HOLD_REPAIR);
+		finding->stamp.len > 0 && cdc_same_rows(repair->pairing, finding->rows[CDC_SOURCE], row);
+	repair->mended += finding->repaired;
 	repair->sink(finding, repair->arg);
 }
 
+/* It is the table that says whether a repair worked. */
 static void
 report(Repair *repair)
 {
+	const CdcPairing *pairing = repair->pairing;
 	int64 held = 0;
+	long long futile;
 
 	cdc_report(repair->run->session, CDC_NO_LIMIT, &held);
-	repair->holds = cdc_held_keys(repair->pairing, mark_hold, repair);
+	repair->rows =
+		cdc_read_locked(repair->run, pairing, &pairing->sides[CDC_TARGET], repair->planned);
 	visit_pinned(repair->planned, report_finding, repair);
-	cdc_cursor_free(repair->holds);
+	cdc_cursor_free(repair->rows);
 	cdc_spool_free(repair->planned);
+
+	futile = repair->count - repair->mended - repair->run->counts.held;
+	if (futile > 0)
+		ereport(WARNING,
+				(errmsg_plural("%lld row of table \"%s\" still differs after its repair",
+							   "%lld rows of table \"%s\" still differ after their repair", futile, futile,
+							   cdc_target_name(repair->run->target)),
+				 errdetail("A column's type may round the value, or a trigger or expression replace it."),
+				 errhint("Compare with a view that does the same, or leave the column out.")));
 }
 
 /* Our lock on the table keeps its columns as they were, but not its options. */

@@ -42,12 +42,14 @@ make_form(const CdcPairing *pairing, int count)
 	return cdc_object_form(names, count);
 }
 
+/* The code of a type that only the source has is nobody's to run, so it is shown as text. */
 static FmgrInfo *
-find_to_jsonb(Oid type)
+find_to_jsonb(Oid type, Oid target_type)
 {
 	FmgrInfo *function;
 
-	if (!type_is_array(type) && !type_is_rowtype(type))
+	if ((!type_is_array(type) && !type_is_rowtype(type)) ||
+		(type != target_type && cdc_type_may_run_code(type)))
 		return NULL;
 	function = palloc(sizeof(FmgrInfo));
 	fmgr_info(F_TO_JSONB, function);
@@ -78,7 +80,8 @@ cdc_reporter_create(const CdcPairing *pairing)
 	{
 		reporter->names[i] = CStringGetTextDatum(cdc_paired_column(pairing, i)->name);
 		for (CdcWhich which = CDC_SOURCE; which <= CDC_TARGET; which++)
-			reporter->to_jsonb[which][i] = find_to_jsonb(pairing->sides[which].types[i].base);
+			reporter->to_jsonb[which][i] = find_to_jsonb(pairing->sides[which].types[i].base,
+														 pairing->sides[CDC_TARGET].types[i].base);
 	}
 	return reporter;
 }
@@ -89,13 +92,18 @@ document_of(const CdcReporter *reporter, CdcWhich which, int place, CdcBytes val
 {
 	CdcType *type = &reporter->pairing->sides[which].types[place];
 	FmgrInfo *to_jsonb = reporter->to_jsonb[which][place];
+	Jsonb *document;
+	CdcScope scope;
 	bool isnull;
 
 	if (type->base == JSONOID)
 		return cdc_try_json(cdc_value_payload(value));
-	if (to_jsonb != NULL)
-		return DatumGetJsonbP(FunctionCall1(to_jsonb, cdc_value_datum(type, value, &isnull)));
-	return NULL;
+	if (to_jsonb == NULL)
+		return NULL;
+	cdc_scope_for_type(&scope, reporter->pairing, type->base);
+	document = DatumGetJsonbP(FunctionCall1(to_jsonb, cdc_value_datum(type, value, &isnull)));
+	cdc_scope_end(&scope);
+	return document;
 }
 
 /* Sets one field of the row in hand, as to_jsonb would. */

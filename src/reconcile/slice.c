@@ -59,14 +59,18 @@ describe_part(const CdcPairing *pairing, int place)
 	return part;
 }
 
-/* As many parts as one comparison of rows can take, which has one name for its operators. */
+/*
+ * As many parts as one comparison of rows can take, which has one name for its
+ * operators, and whose constants can be read without running the owner's code.
+ */
 static void
 describe_key(Key *key, const CdcPairing *pairing)
 {
 	for (key->count = 0; key->count < pairing->nkeys; key->count++)
 	{
 		key->parts[key->count] = describe_part(pairing, pairing->index_order[key->count]);
-		if (strcmp(key->parts[key->count].greater, key->parts[0].greater) != 0)
+		if (strcmp(key->parts[key->count].greater, key->parts[0].greater) != 0 ||
+			cdc_type_may_run_code(key->parts[key->count].type->base))
 			break;
 	}
 }
@@ -176,6 +180,11 @@ cdc_next_slice(CdcSlicer *slicer, const CdcComparison *comparison)
 	List *low = slicer->bound;
 
 	describe_key(&key, pairing);
+	if (key.count == 0)
+	{
+		slicer->ended = true;
+		return (CdcExtent){.rows = pairing->estimated_rows};
+	}
 	if (slicer->nulls_next)
 	{
 		slicer->ended = true;

@@ -48,7 +48,7 @@ my @kinds = (
 	[ 'checksums', 'timestamp', 'timestamptz', @times ],
 	[ 'checksums', 'date', 'date', qw(2000-01-01 2000-01-02 1999-12-31 infinity -infinity) ],
 	[ 'checksums', 'time', 'time', qw(00:00:00.000001 01:11:34.967296) ],
-	[ 'checksums', 'interval', 'interval', '0', '1 us', '4294.967296 s', [ '1 day', '24 hours' ] ],
+	[ 'checksums', 'interval', 'interval', '0', '1 us', '4294.967296 s', '1 day', '24 hours' ],
 	[ 'checksums', 'uuid', 'uuid', '0' x 32, '0' x 31 . '1', '1' . '0' x 31 ],
 	[ 'checksums', 'jsonb', 'jsonb', @documents, [ '1.0', '1.00' ] ],
 	[ 'any', 'json', 'json', @documents, [ '{"a":1,"b":2}', '{"b": 2, "a": 1}' ] ],
