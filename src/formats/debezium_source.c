@@ -26,20 +26,26 @@ static const CdcDialect mysql_dialect =
 static const CdcDialect other_dialect =
 	DEBEZIUM_DIALECT(.timestamp_unit = CDC_MILLISECONDS);
 
+static bool
+is_wrapping(char c)
+{
+	return c == '[' || c == ']' || c == '"' || c == '\\' || c == ' ';
+}
+
 /* It is nearly always ["1","2"] or [null,"2"] in a string, which needs no tree. */
 static void
 read_sequence(const CdcNode *sequence, CdcBytes *commit, CdcBytes *row)
 {
-	CdcBytes rest = cdc_node_text(sequence);
+	CdcBytes rest = sequence ? sequence->raw : CDC_NO_BYTES;
 	CdcBytes *parts[] = {commit, row};
 
 	for (int i = 0; i < (int) lengthof(parts); i++)
 	{
 		CdcBytes part = cdc_bytes_split(&rest, ',');
 
-		while (part.len > 0 && strchr("[\" ", part.data[0]) != NULL)
+		while (part.len > 0 && is_wrapping(part.data[0]))
 			(void) cdc_get_byte(&part);
-		while (part.len > 0 && strchr("]\" ", part.data[part.len - 1]) != NULL)
+		while (part.len > 0 && is_wrapping(part.data[part.len - 1]))
 			part.len--;
 		*parts[i] = cdc_is_word(part, "null") ? CDC_NO_BYTES : part;
 	}

@@ -41,7 +41,7 @@ typedef enum CdcRekeying
 typedef enum CdcSourceKey
 {
 	CDC_KEY_UNKNOWN,
-	CDC_KEY_UNIQUE,
+	CDC_KEY_PRIMARY,   /* which is immediate, up to PostgreSQL 17 */
 	CDC_KEY_SUSPECT,   /* unknown, and rows of this transaction leave with more than their key */
 	CDC_KEY_DEFERRABLE /* or there is none */
 } CdcSourceKey;

@@ -54,14 +54,21 @@ implied_scale(const CdcReading *reading, CdcBytes text)
 		return scale_of(wanted);
 	if (wanted->class == CDC_WANTS_MONEY)
 		return MONEY_SCALE;
-	if (wanted->class != CDC_WANTS_INTEGER)
+	if (wanted->class != CDC_WANTS_INTEGER || reading->options->decimal != CDC_DECIMAL_BASE64)
 		ereport(ERROR,
 				(errcode(CDC_ERRCODE_AMBIGUOUS),
-				 errmsg("nothing gives the scale of base64 decimal \"%s\"",
+				 errmsg("\"%s\" is not a number, unless it is base64 of unknown scale",
 						cdc_clip(text)),
 				 errhint("Set option \"scale\" to the source column's, or declare the column as "
 						 "numeric(precision, scale).")));
 	return 0;
+}
+
+/* By default.  A source column of another type comes as a JSON number. */
+static bool
+sent_as_base64(const CdcWanted *wanted)
+{
+	return wanted->class == CDC_WANTS_NUMERIC || wanted->class == CDC_WANTS_MONEY;
 }
 
 /* Returns false for a number that is simply printed. */
@@ -79,8 +86,11 @@ cdc_read_decimal(const CdcReading *reading, CdcBytes text, Numeric *number)
 		return true;
 	}
 	if (reading->declared.encoding != CDC_UNDECLARED || options->decimal == CDC_DECIMAL_STRING ||
-		text.len == 0 || text.data[0] == '-' || cdc_bytes_equal(text, CDC_NAME("Infinity")) ||
+		text.len == 0 || cdc_bytes_find(text, '.') || text.data[0] == '-' ||
+		cdc_bytes_equal(text, CDC_NAME("Infinity")) ||
 		!cdc_try_base64(text, &bytes))
+		return false;
+	if (options->decimal == 0 && is_whole_number(text) && !sent_as_base64(reading->wanted))
 		return false;
 	if (options->decimal == 0 && is_whole_number(text))
 		ereport(ERROR,

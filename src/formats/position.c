@@ -21,11 +21,14 @@ refuse(CdcBytes text)
 			 errhint("To order messages by seq instead, set option \"order\" to \"seq\".")));
 }
 
+/* Tools that rewrite JSON may add ".0". */
 CdcPart
 cdc_part_of_decimal(CdcBytes text)
 {
 	CdcPart part = {0};
 
+	if (text.len > 2 && text.data[text.len - 2] == '.' && text.data[text.len - 1] == '0')
+		text.len -= 2;
 	if (text.len == 0 || text.len > MAX_POSITION_LEN)
 		refuse(text);
 	for (int i = 0; i < text.len; i++)

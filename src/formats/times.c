@@ -106,8 +106,7 @@ implied_instant_unit(const CdcReading *reading, int64 count)
 				 errmsg("timestamp %lld could count milliseconds or microseconds", (long long) count),
 				 errhint("Set option \"time_unit\" to \"ms\" or \"us\", or give the column the "
 						 "source's precision.")));
-	if (unit == CDC_MILLISECONDS ? !fits_ms :
-								   !fits_us && reading->dialect->timestamp_unit != CDC_MICROSECONDS)
+	if (unit == CDC_MILLISECONDS ? !fits_ms : !fits_us)
 		refuse_count(count, "a timestamp");
 	return unit != 0 ? unit : CDC_MICROSECONDS;
 }

@@ -1,11 +1,10 @@
 /*
  * tree.c
- *	  Building the tree from the tokens of PostgreSQL's JSON lexer.
+ *	  Reading the nodes of a tree.
  */
 #include "postgres.h"
 
 #include "common/int.h"
-#include "common/jsonapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -13,16 +12,7 @@
 
 #include "formats/tree.h"
 
-#define NODES_AT_ONCE 64
 #define CLIP_LEN 100
-
-typedef struct Parser
-{
-	JsonLexContext *lex;
-	CdcBytes text;
-	int values;
-	CdcNode *spare;
-} Parser;
 
 /* The start of a text, for an error message.  "%.100s" could cut a character in two. */
 char *
@@ -33,55 +23,12 @@ cdc_clip(CdcBytes text)
 	return psprintf("%s%s", cdc_bytes_string(cdc_bytes(text.data, len)), len < text.len ? "..." : "");
 }
 
-static JsonLexContext *
-make_lexer(CdcBytes text)
-{
-	return makeJsonLexContextCstringLen(NULL, text.data, text.len, GetDatabaseEncoding(), false);
-}
-
-/* The server's parser says it best. */
-static void
-report_syntax(const Parser *parser)
-{
-	JsonLexContext *lex = make_lexer(parser->text);
-	JsonSemAction nothing = {0};
-	JsonParseErrorType error = pg_parse_json(lex, &nothing);
-
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-			 errmsg("the message is not valid JSON"),
-			 errdetail_internal("%s", cdc_clip(cdc_string_bytes(json_errdetail(error, lex)))),
-			 errhint("Send one whole JSON value, with no Kafka key before it. COPY's text format "
-					 "corrupts JSON escapes.")));
-}
-
 void
 cdc_report_limit(const char *what, int limit)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			 errmsg("a message cannot have more than %d %s", limit, what)));
-}
-
-static inline void
-advance(Parser *parser)
-{
-	if (json_lex(parser->lex) != JSON_SUCCESS)
-		report_syntax(parser);
-}
-
-/* Returns the token's text. */
-static inline CdcBytes
-expect(Parser *parser, JsonTokenType type)
-{
-	const JsonLexContext *lex = parser->lex;
-	CdcBytes token;
-
-	if (lex->token_type != type)
-		report_syntax(parser);
-	token = cdc_bytes(lex->token_start, (int) (lex->token_terminator - lex->token_start));
-	advance(parser);
-	return token;
 }
 
 static pg_wchar
@@ -147,130 +94,16 @@ unescape(CdcBytes rest)
 	return cdc_buffer_bytes(&text);
 }
 
-static inline CdcBytes
-unquote(CdcBytes token)
-{
-	CdcBytes inside = cdc_bytes(token.data + 1, token.len - 2);
-
-	return cdc_bytes_find(inside, '\\') ? unescape(inside) : inside;
-}
-
-static CdcNode *parse_value(Parser *parser, int depth);
-
-static void
-parse_children(Parser *parser, CdcNode *node, JsonTokenType end, int depth)
-{
-	const char *start = parser->lex->token_start;
-	CdcNode **link = &node->first;
-
-	if (depth >= CDC_MAX_MESSAGE_DEPTH)
-		cdc_report_limit("levels of nesting", CDC_MAX_MESSAGE_DEPTH);
-	for (advance(parser); parser->lex->token_type != end; node->count++)
-	{
-		CdcBytes name = CDC_NO_BYTES;
-
-		if (node->count > 0)
-			(void) expect(parser, JSON_TOKEN_COMMA);
-		if (node->kind == CDC_NODE_OBJECT)
-		{
-			name = unquote(expect(parser, JSON_TOKEN_STRING));
-			(void) expect(parser, JSON_TOKEN_COLON);
-		}
-		*link = parse_value(parser, depth + 1);
-		(*link)->name = name;
-		link = &(*link)->next;
-	}
-	node->raw = cdc_bytes(start, (int) (parser->lex->token_terminator - start));
-	advance(parser);
-}
-
-static CdcNode *
-parse_value(Parser *parser, int depth)
-{
-	JsonTokenType type = parser->lex->token_type;
-	CdcNode *node;
-
-	if (parser->values++ % NODES_AT_ONCE == 0)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (parser->values > CDC_MAX_MESSAGE_VALUES)
-			cdc_report_limit("values", CDC_MAX_MESSAGE_VALUES);
-		parser->spare = palloc(sizeof(CdcNode) * NODES_AT_ONCE);
-	}
-	node = parser->spare++;
-	*node = (CdcNode){0};
-	switch (type)
-	{
-		case JSON_TOKEN_OBJECT_START:
-			node->kind = CDC_NODE_OBJECT;
-			parse_children(parser, node, JSON_TOKEN_OBJECT_END, depth);
-			return node;
-		case JSON_TOKEN_ARRAY_START:
-			node->kind = CDC_NODE_ARRAY;
-			parse_children(parser, node, JSON_TOKEN_ARRAY_END, depth);
-			return node;
-		case JSON_TOKEN_STRING:
-			node->kind = CDC_NODE_STRING;
-			break;
-		case JSON_TOKEN_NUMBER:
-			node->kind = CDC_NODE_NUMBER;
-			break;
-		case JSON_TOKEN_TRUE:
-		case JSON_TOKEN_FALSE:
-			node->kind = CDC_NODE_BOOL;
-			break;
-		default:
-			type = JSON_TOKEN_NULL;
-			break;
-	}
-	node->raw = expect(parser, type);
-	return node;
-}
-
-/* The text must outlive the tree. */
-CdcNode *
-cdc_tree_parse(CdcBytes text)
-{
-	Parser parser = {.lex = make_lexer(text), .text = text};
-	CdcNode *root;
-
-	if (text.len > CDC_MAX_MESSAGE_MB * 1024 * 1024)
-		cdc_report_limit("megabytes", CDC_MAX_MESSAGE_MB);
-	advance(&parser);
-	root = parse_value(&parser, 0);
-	if (parser.lex->token_type != JSON_TOKEN_END)
-		report_syntax(&parser);
-	return root;
-}
-
-/* NULL if there is none. */
-CdcNode *
-cdc_node_member(const CdcNode *object, CdcBytes name)
-{
-	for (cdc_each_child(child, object))
-	{
-		if (cdc_bytes_equal(child->name, name))
-			return child;
-	}
-	return NULL;
-}
-
-/* NULL also if it is null. */
-CdcNode *
-cdc_node_field(const CdcNode *object, CdcBytes name)
-{
-	CdcNode *member = cdc_node_member(object, name);
-
-	return cdc_node_is(member, CDC_NODE_NULL) ? NULL : member;
-}
-
 /* A string's contents, in which there may be zero bytes; other values as they are written. */
 CdcBytes
 cdc_node_text(const CdcNode *node)
 {
-	if (node == NULL)
-		return CDC_NO_BYTES;
-	return node->kind == CDC_NODE_STRING ? unquote(node->raw) : node->raw;
+	CdcBytes inside;
+
+	if (node == NULL || node->kind != CDC_NODE_STRING)
+		return node ? node->raw : CDC_NO_BYTES;
+	inside = cdc_bytes(node->raw.data + 1, node->raw.len - 2);
+	return !node->plain && cdc_bytes_find(inside, '\\') ? unescape(inside) : inside;
 }
 
 /* A string in which each character stands for one byte. */
@@ -350,7 +183,8 @@ cdc_node_hash(const CdcNode *node, uint64 seed)
 	if (node == NULL)
 		return hash;
 	if (node->kind == CDC_NODE_NUMBER)
-		return cdc_hash(number_without_exponent(node->raw), seed + node->kind);
+		return cdc_hash(node->plain ? node->raw : number_without_exponent(node->raw),
+						seed + node->kind);
 	if (node->kind < CDC_NODE_ARRAY)
 		return cdc_hash(cdc_node_text(node), seed + node->kind);
 	CHECK_FOR_INTERRUPTS();

@@ -29,6 +29,7 @@ typedef struct CdcNode
 {
 	uint8 kind;	   /* a CdcNodeKind */
 	bool optional; /* a field that is a column only if the table has one of its name */
+	bool plain;	   /* known to have no escapes and no exponent */
 	int count;	   /* of its children */
 	CdcBytes name; /* in its object */
 	CdcBytes raw;  /* its JSON text */
@@ -49,8 +50,6 @@ typedef struct CdcNode
 extern char *cdc_clip(CdcBytes text);
 extern void cdc_report_limit(const char *what, int limit);
 extern CdcNode *cdc_tree_parse(CdcBytes text);
-extern CdcNode *cdc_node_member(const CdcNode *object, CdcBytes name);
-extern CdcNode *cdc_node_field(const CdcNode *object, CdcBytes name);
 extern CdcBytes cdc_node_text(const CdcNode *node);
 extern CdcBytes cdc_node_latin1(const CdcNode *node);
 extern bool cdc_node_integer(const CdcNode *node, int64 *number);
@@ -71,10 +70,33 @@ cdc_node_is(const CdcNode *node, CdcNodeKind kind)
 	return node != NULL && node->kind == kind;
 }
 
+/* NULL if there is none. */
+static inline CdcNode *
+cdc_node_member(const CdcNode *object, CdcBytes name)
+{
+	for (cdc_each_child(child, object))
+	{
+		if (child->name.len == name.len &&
+			(name.len == 0 || memcmp(child->name.data, name.data, name.len) == 0))
+			return child;
+	}
+	return NULL;
+}
+
+/* NULL also if it is null. */
+static inline CdcNode *
+cdc_node_field(const CdcNode *object, CdcBytes name)
+{
+	CdcNode *member = cdc_node_member(object, name);
+
+	return cdc_node_is(member, CDC_NODE_NULL) ? NULL : member;
+}
+
 static inline bool
 cdc_bytes_equal_folded(CdcBytes a, CdcBytes b)
 {
-	return a.len == b.len && (a.len == 0 || pg_strncasecmp(a.data, b.data, a.len) == 0);
+	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0 ||
+							  pg_strncasecmp(a.data, b.data, a.len) == 0);
 }
 
 static inline const char *

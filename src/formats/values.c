@@ -473,13 +473,32 @@ read_value(const CdcReading *reading, const CdcNode *value)
 }
 
 /* The result may point into the value.  Whether the type accepts it is left to the type. */
-JsonbValue
+void
 cdc_read_value(const CdcDialect *dialect, const CdcValueOptions *options, const CdcWanted *wanted,
-			   const CdcNode *value)
+			   const CdcNode *value, JsonbValue *json)
 {
-	CdcReading reading = reading_for(dialect, options, wanted, value->declared);
+	bool is_plain = value->plain && value->declared == NULL;
+	CdcReading reading;
+	int64 number;
 
-	return read_value(&reading, value);
+	/* Most values need no thought. */
+	if (is_plain && value->kind == CDC_NODE_STRING && wanted->class == CDC_WANTS_TEXT)
+	{
+		json->type = jbvString;
+		json->val.string.val = unconstify(char *, value->raw.data + 1);
+		json->val.string.len = value->raw.len - 2;
+	}
+	else if (is_plain && value->kind == CDC_NODE_NUMBER && wanted->class == CDC_WANTS_INTEGER &&
+			 cdc_node_integer(value, &number))
+	{
+		json->type = jbvNumeric;
+		json->val.numeric = int64_to_numeric(number);
+	}
+	else
+	{
+		reading = reading_for(dialect, options, wanted, value->declared);
+		*json = read_value(&reading, value);
+	}
 }
 
 /* For a value whose column is not there: JSON of the same kind, as like it as jsonb allows. */

@@ -97,8 +97,8 @@ typedef struct CdcReading
 } CdcReading;
 
 extern CdcWanted cdc_wanted(Oid type, int32 typmod);
-extern JsonbValue cdc_read_value(const CdcDialect *dialect, const CdcValueOptions *options,
-								 const CdcWanted *wanted, const CdcNode *value);
+extern void cdc_read_value(const CdcDialect *dialect, const CdcValueOptions *options,
+						   const CdcWanted *wanted, const CdcNode *value, JsonbValue *json);
 extern JsonbValue cdc_sketch_value(const CdcNode *value);
 
 /* Its parts. */

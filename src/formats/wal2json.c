@@ -106,17 +106,14 @@ decode_transaction(const CdcNode *root, const CdcNode *changes, CdcMessage *mess
 		change->items[0] = item;
 		if (end != NULL)
 			change->position = cdc_position(CDC_POSITION_KNOWN, commit, place, 0);
-		if (cdc_field(item, "pk") != NULL)
-			change->source_key = CDC_KEY_UNIQUE;
-		else if (change->old != NULL && change->old->count > 1)
-			suspect = true;
+		suspect |= change->old != NULL && change->old->count > 1;
 	}
 	foreach(cell, message->changes)
 	{
 		CdcChange *change = lfirst(cell);
 
 		change->position.transaction = cdc_read_transaction(cdc_field(root, "xid"));
-		if (suspect && change->source_key == CDC_KEY_UNKNOWN)
+		if (suspect)
 			change->source_key = CDC_KEY_SUSPECT;
 	}
 	if (message->changes == NIL && changes->count > 0)
@@ -145,7 +142,7 @@ decode_action(const CdcNode *root, CdcMessage *message)
 							gather_row(cdc_field(root, "identity")));
 	name_table(change, root);
 	if (key != NULL)
-		change->source_key = key->count > 0 ? CDC_KEY_UNIQUE : CDC_KEY_DEFERRABLE;
+		change->source_key = key->count > 0 ? CDC_KEY_PRIMARY : CDC_KEY_DEFERRABLE;
 	if (lsn != NULL)
 		change->position =
 			cdc_position(CDC_POSITION_IN_TRANSACTION, 0, cdc_read_lsn(cdc_node_text(lsn)), 0);

@@ -4,14 +4,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+
 #include "codec/json.h"
 #include "ingest/draft.h"
+#include "ingest/object.h"
 
-typedef struct Object
+typedef struct Trial
 {
-	JsonbPair *pairs;
-	int count;
-} Object;
+	CdcType *type;
+	JsonbValue *json;
+} Trial;
 
 static bool
 is_fault_of_message(int code)
@@ -52,6 +55,7 @@ static bool
 is_placeholder(const CdcDraft *draft, const CdcNode *value)
 {
 	return draft->message->dialect->kafka_connect && value->kind >= CDC_NODE_STRING &&
+		   value->raw.len > draft->options->placeholder.text.len &&
 		   cdc_is_placeholder(&draft->options->placeholder, value);
 }
 
@@ -90,7 +94,7 @@ cdc_draft_find_keys(CdcDraft *draft)
 	}
 	for (cdc_each_child(value, change->old))
 	{
-		const CdcLaneField *field = cdc_lane_field(draft->lane, value->name);
+		CdcLaneField *field = cdc_lane_field(draft->lane, value->name);
 
 		if (field->key_part < 0)
 			draft->has_old_row = draft->has_old_row ||
@@ -120,88 +124,65 @@ cdc_draft_hash_key(const CdcDraft *draft, bool old, uint64 seed)
 	return seed;
 }
 
-/* In jsonb's order, which fields often have already.  The last of two with one name stays. */
 static void
-put_pair(Object *object, CdcBytes name, JsonbValue value)
+convert(void *arg)
 {
-	JsonbPair *pairs = object->pairs;
-	int low = 0;
-	int high = object->count;
+	Trial *trial = arg;
+	bool isnull;
 
-	while (low < high)
-	{
-		int middle = (low + high) / 2;
-		const JsonbValue *key = &pairs[middle].key;
-		int order = key->val.string.len - name.len;
-
-		if (order == 0)
-			order = cdc_bytes_compare(cdc_bytes(key->val.string.val, name.len), name);
-		if (order == 0)
-		{
-			pairs[middle].value = value;
-			return;
-		}
-		if (order < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	memmove(pairs + low + 1, pairs + low, sizeof(JsonbPair) * (object->count++ - low));
-	pairs[low].key = cdc_json_string(name);
-	pairs[low].value = value;
+	(void) cdc_json_datum(trial->type, trial->json, true, &isnull);
 }
 
-static Jsonb *
-finish_object(const Object *object)
+/* Tries only the built-in types that are cheap to read and run nobody's code. */
+static bool
+surely_fits(CdcLaneField *field, JsonbValue *json, StringInfo scratch)
 {
-	JsonbValue json = {.type = jbvObject, .val.object = {object->count, object->pairs}};
-	JsonbParseState *state = NULL;
+	CdcType *type = &field->type;
+	ErrorData *error;
 
-	/* Only pushJsonbValue can unpack a document. */
-	for (int i = 0; i < object->count; i++)
-	{
-		if (object->pairs[i].value.type == jbvBinary)
-			return JsonbValueToJsonb(pushJsonbValue(&state, WJB_VALUE, &json));
-	}
-	return JsonbValueToJsonb(&json);
+	if (json->type == jbvNull)
+		return !field->not_null && type->oid == type->base;
+	if (type->by_text || type->oid != type->base || type->tag == CDC_TAG_JSONB ||
+		json->type == jbvBinary)
+		return false;
+	scratch->len = 0;
+	return type->base == TEXTOID || cdc_put_plain_json(scratch, type, json) ||
+		   cdc_attempt(convert, &(Trial){type, json}, &error);
 }
 
 static void
-read_field(CdcDraft *draft, Object *object, const CdcLaneField *field, const CdcNode *value)
+read_field(CdcDraft *draft, CdcObject *object, CdcLaneField *field, const CdcNode *value)
 {
+	JsonbValue *json = cdc_add_pair(object, value->name);
+
 	draft->column = value;
-	put_pair(object, value->name,
-			 cdc_read_value(draft->message->dialect,
-							cdc_column_options(draft->options, value->name),
-							&field->wanted, value));
+	cdc_read_value(draft->message->dialect, cdc_column_options(draft->options, value->name),
+				   &field->wanted, value, json);
 	draft->column = NULL;
+	draft->is_doubtful = draft->is_doubtful || !surely_fits(field, json, &draft->scratch);
 }
 
 static Jsonb *
 read_key(CdcDraft *draft, const CdcNode *const *key)
 {
-	JsonbPair pairs[INDEX_MAX_KEYS];
-	Object object = {pairs};
+	int nkeys = list_length(draft->lane->reg->key);
+	CdcObject object = cdc_begin_object(nkeys);
 
-	for (int i = 0; i < list_length(draft->lane->reg->key); i++)
+	for (int i = 0; i < nkeys; i++)
 	{
 		if (key[i] != NULL)
 			read_field(draft, &object, cdc_lane_field(draft->lane, key[i]->name), key[i]);
 	}
-	return object.count > 0 ? finish_object(&object) : NULL;
+	return object.count > 0 ? cdc_finish_object(&object) : NULL;
 }
 
-/* Returns the columns that the image names. */
-static Bitmapset *
-read_image(CdcDraft *draft, Object *object, const CdcNode *image)
+static void
+read_image(CdcDraft *draft, CdcObject *object, const CdcNode *image)
 {
-	Bitmapset *named = NULL;
-
 	for (cdc_each_child(value, image))
 	{
-		const CdcLaneField *field = cdc_lane_field(draft->lane, value->name);
+		CdcLaneField *field = cdc_lane_field(draft->lane, value->name);
 
-		named = bms_add_member(named, field->attnum);
 		if (field->attnum == 0 &&
 			(value->optional || draft->lane->reg->unknown_columns == CDC_UNKNOWN_IGNORE))
 			continue;
@@ -211,11 +192,10 @@ read_image(CdcDraft *draft, Object *object, const CdcNode *image)
 			read_field(draft, object, field, value);
 		else
 		{
-			put_pair(object, value->name, cdc_sketch_value(value));
-			draft->has_unknown_columns = true;
+			*cdc_add_pair(object, value->name) = cdc_sketch_value(value);
+			draft->has_unknown_columns = draft->is_doubtful = true;
 		}
 	}
-	return named;
 }
 
 static bool
@@ -225,49 +205,60 @@ omitted_is_null(const CdcDraft *draft, const CdcValueOptions *options)
 								   draft->message->dialect->omits_nulls;
 }
 
+static void
+add_nulls(const CdcDraft *draft, CdcObject *object, const List *nullable)
+{
+	Bitmapset *named = NULL;
+	ListCell *cell;
+
+	for (cdc_each_child(value, draft->change->row))
+		named = bms_add_member(named, cdc_lane_field(draft->lane, value->name)->attnum);
+	foreach(cell, nullable)
+	{
+		const CdcLaneField *field = lfirst(cell);
+
+		if (field->key_part < 0 && !bms_is_member(field->attnum, named) &&
+			omitted_is_null(draft, cdc_column_options(draft->options, field->name)))
+			cdc_add_pair(object, field->name)->type = jbvNull;
+	}
+}
+
 static Jsonb *
 read_row(CdcDraft *draft)
 {
 	const CdcChange *change = draft->change;
 	const CdcNode *old = draft->fill_from_old ? change->old : NULL;
-	List *nullable = draft->options->columns != NIL ||
-							 omitted_is_null(draft, &draft->options->values) ?
-						 cdc_lane_nullable(draft->lane) :
-						 NIL;
 	int nkeys = list_length(draft->lane->reg->key);
-	Object object = {palloc(sizeof(JsonbPair) * (change->row->count + (old ? old->count : 0) +
-												 list_length(nullable) + nkeys))};
-	Bitmapset *named = read_image(draft, &object, old);
-	ListCell *cell;
+	List *nullable = NIL;
+	CdcObject object;
 
-	named = bms_join(named, read_image(draft, &object, change->row));
+	if (draft->options->columns != NIL || omitted_is_null(draft, &draft->options->values))
+		nullable = cdc_lane_nullable(draft->lane);
+	object = cdc_begin_object(change->row->count + (old ? old->count : 0) + nkeys +
+							  list_length(nullable));
+	if (nullable != NIL)
+		add_nulls(draft, &object, nullable);
+	read_image(draft, &object, old);
+	read_image(draft, &object, change->row);
 	for (int i = 0; change->old != NULL && i < nkeys; i++)
 	{
 		const CdcNode *part = draft->key[i];
 
 		if (part != NULL && part == draft->old_key[i])
-		{
-			const CdcLaneField *field = cdc_lane_field(draft->lane, part->name);
-
-			named = bms_add_member(named, field->attnum);
-			read_field(draft, &object, field, part);
-		}
+			read_field(draft, &object, cdc_lane_field(draft->lane, part->name), part);
 	}
-	foreach(cell, nullable)
-	{
-		const CdcLaneField *field = lfirst(cell);
-
-		if (!bms_is_member(field->attnum, named) &&
-			omitted_is_null(draft, cdc_column_options(draft->options, field->name)))
-			put_pair(&object, field->name, (JsonbValue){.type = jbvNull});
-	}
-	return finish_object(&object);
+	return cdc_finish_object(&object);
 }
 
 /* After cdc_draft_find_keys.  The data is literal; see codec/json.h. */
 void
 cdc_draft_read(CdcDraft *draft)
 {
+	draft->scratch = cdc_small_buffer();
+	for (int i = 0; draft->change->op != CDC_OP_TRUNCATE &&
+					i < list_length(draft->lane->reg->key);
+		 i++)
+		draft->is_doubtful |= draft->key[i] == NULL;
 	if (draft->change->op == CDC_OP_DELETE)
 		draft->data = read_key(draft, draft->key);
 	else if (draft->change->op != CDC_OP_TRUNCATE)

@@ -19,7 +19,7 @@
 static uint64
 hash_number(uint64 number, uint64 seed)
 {
-	return cdc_hash(CDC_NO_BYTES, cdc_hash(CDC_NO_BYTES, seed) ^ number);
+	return cdc_hash(CDC_NO_BYTES, seed * UINT64CONST(0xD6E8FEB86659FD93) + number);
 }
 
 static uint64

@@ -221,6 +221,20 @@ pair_up(CdcIngest *ingest, Job *job)
 	return change->op != CDC_OP_INSERT || cdc_pair_insert(&job->draft, lsn, &job->obstacle);
 }
 
+/*
+ * An event keeps its message if reading that again could matter: if it may be held
+ * for its values, key or version.  For all it would add a third to the time.
+ */
+static bool
+needs_message(const CdcDraft *draft)
+{
+	int nparts = draft->lane->reg->shape->nparts;
+
+	return draft->is_doubtful || (nparts != 0 && nparts != CDC_POSITION_PARTS) ||
+		   draft->lane->judges_values || draft->old_key_data != NULL ||
+		   draft->change->position.kind == CDC_POSITION_NONE;
+}
+
 static void
 stage(CdcIngest *ingest, Job *job)
 {
@@ -233,8 +247,11 @@ stage(CdcIngest *ingest, Job *job)
 	event->data = draft->data;
 	event->old_key = draft->old_key_data;
 	event->literal = true;
-	event->message = cdc_excerpt(&job->message, draft->change, &places_before);
-	event->reading = cdc_describe_reading(job->parcel.format, draft);
+	if (needs_message(draft))
+	{
+		event->message = cdc_excerpt(&job->message, draft->change, &places_before);
+		event->reading = cdc_describe_reading(job->parcel.format, draft);
+	}
 	cdc_stager_add(ingest->stager, draft->lane->reg->relid, event);
 	ingest->staged++;
 }
@@ -257,7 +274,7 @@ deliver(CdcIngest *ingest, Job *job)
 		return false;
 
 	if (cdc_op_is_upsert(change->op))
-		cdc_note_arrival(draft);
+		release_awaiting(ingest, draft->lane->reg->relid, cdc_note_arrival(draft));
 	if (which == CDC_ROW_DISPLACED && change->op == CDC_OP_DELETE)
 		skip(ingest, job, "replaced");
 	else

@@ -20,9 +20,12 @@ CdcLane *
 cdc_lane_create(const CdcRegistration *reg)
 {
 	CdcLane *lane = palloc0(sizeof(CdcLane));
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(reg->relid));
+	Form_pg_class table = tuple ? (Form_pg_class) GETSTRUCT(tuple) : NULL;
 
 	lane->context = CurrentMemoryContext;
 	lane->reg = reg;
+	lane->judges_values = table && (table->relchecks > 0 || table->relkind != RELKIND_RELATION);
 	return lane;
 }
 
@@ -49,6 +52,7 @@ describe_field(const CdcRegistration *reg, CdcBytes name)
 	field->key_part = cdc_name_position(reg->key, NameStr(column->attname));
 	field->not_null = column->attnotnull;
 	field->wanted = cdc_wanted(column->atttypid, column->atttypmod);
+	cdc_type_init(&field->type, column->atttypid, column->atttypmod);
 
 	/* A type that was guessed from earlier values says nothing of how this one is encoded. */
 	if ((column->atttypid == NUMERICOID || column->atttypid == BOOLOID) &&
@@ -57,7 +61,7 @@ describe_field(const CdcRegistration *reg, CdcBytes name)
 	return field;
 }
 
-const CdcLaneField *
+CdcLaneField *
 cdc_lane_field(CdcLane *lane, CdcBytes name)
 {
 	int count = list_length(lane->fields);
@@ -69,7 +73,8 @@ cdc_lane_field(CdcLane *lane, CdcBytes name)
 		if (lane->next_field >= count)
 			lane->next_field = 0;
 		field = list_nth(lane->fields, lane->next_field++);
-		if (cdc_bytes_equal(field->name, name))
+		if (field->name.len == name.len && name.len > 0 &&
+			memcmp(field->name.data, name.data, name.len) == 0)
 			return field;
 	}
 	if (cdc_bytes_find(name, '\0') != NULL)

@@ -19,12 +19,14 @@ typedef struct CdcLaneField
 	int key_part;	   /* or -1 */
 	bool not_null;
 	CdcWanted wanted;
+	CdcType type;
 } CdcLaneField;
 
 typedef struct CdcLane
 {
 	MemoryContext context;
 	const CdcRegistration *reg;
+	bool judges_values; /* it has checks or partitions */
 	List *fields;
 	int next_field; /* the likeliest to be asked for */
 
@@ -34,11 +36,13 @@ typedef struct CdcLane
 	/* See order.c and rekey.c. */
 	bool has_landmarks;
 	List *landmarks;
+	bool knows_arrivals;
+	bool has_arrivals;
 	int64 last_delete;
 } CdcLane;
 
 extern CdcLane *cdc_lane_create(const CdcRegistration *reg);
-extern const CdcLaneField *cdc_lane_field(CdcLane *lane, CdcBytes name);
+extern CdcLaneField *cdc_lane_field(CdcLane *lane, CdcBytes name);
 extern List *cdc_lane_nullable(CdcLane *lane);
 
 #endif

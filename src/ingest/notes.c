@@ -37,11 +37,14 @@ cdc_note_subject(CdcNoteKind kind)
 void
 cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value)
 {
+	static TimestampTz now;
+	TimestampTz clock = GetCurrentTimestamp();
 	StringInfoData stored = cdc_small_buffer();
-	TimestampTz now = GetCurrentTimestamp();
 	bool nulls[N_NATTS] = {0};
 	Datum values[N_NATTS];
 
+	/* A session's notes stay in order even if the clock goes back. */
+	now = Max(now + 1, clock);
 	cdc_put_byte(&stored, NOTE_FORMAT);
 	cdc_put_raw(&stored, value);
 	values[N_TARGET] = ObjectIdGetDatum(target);
@@ -66,6 +69,20 @@ cdc_notes_scan(CdcScan *scan, Oid target, CdcBytes subject)
 {
 	scan_target(scan, target);
 	cdc_scan_equal(scan, N_SUBJECT + 1, F_BYTEAEQ, cdc_bytes_datum(subject));
+}
+
+bool
+cdc_has_notes(Oid target, CdcNoteKind kind)
+{
+	char bounds[2] = {(char) kind, (char) (kind + 1)};
+	CdcScan scan;
+
+	scan_target(&scan, target);
+	cdc_scan_where(&scan, N_SUBJECT + 1, BTGreaterEqualStrategyNumber, F_BYTEAGE,
+				   cdc_bytes_datum(cdc_bytes(bounds, 1)));
+	cdc_scan_where(&scan, N_SUBJECT + 1, BTLessStrategyNumber, F_BYTEALT,
+				   cdc_bytes_datum(cdc_bytes(bounds + 1, 1)));
+	return cdc_scan_finds_any(&scan);
 }
 
 /* The value is a copy. */

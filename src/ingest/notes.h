@@ -23,6 +23,7 @@ extern StringInfoData cdc_note_subject(CdcNoteKind kind);
 extern void cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value);
 extern void cdc_notes_scan(CdcScan *scan, Oid target, CdcBytes subject);
 extern bool cdc_notes_next(CdcScan *scan, CdcBytes *value);
+extern bool cdc_has_notes(Oid target, CdcNoteKind kind);
 extern void cdc_notes_expire(void);
 extern void cdc_notes_clear(Oid target);
 

@@ -41,7 +41,7 @@ typedef struct CdcDraft
 	bool has_old_row; /* more than its key */
 
 	/* See rekey.c. */
-	bool has_arrived;	/* a row has come to its old key in this transaction */
+	bool has_arrived;	/* its row came to its key in this transaction */
 	bool fill_from_old; /* its old self is not in the target */
 
 	/* From cdc_draft_read. */
@@ -49,7 +49,9 @@ typedef struct CdcDraft
 	Jsonb *old_key_data;
 	bool has_unknown_columns;
 	bool has_placeholders;
+	bool is_doubtful;	   /* the engine may refuse its key or one of its values */
 	const CdcNode *column; /* being read */
+	StringInfoData scratch;
 } CdcDraft;
 
 /* Why a change cannot be staged now. */

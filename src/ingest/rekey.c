@@ -18,18 +18,14 @@
 #include "ingest/notes.h"
 #include "ingest/rekey.h"
 
+#define MAX_CANDIDATES 16
+
 typedef struct Arrival
 {
 	bool moved;
+	bool whole;		/* its own old row showed that the source sends whole ones */
 	CdcBytes image; /* for each field, its name and a hash of its value */
 } Arrival;
-
-static bool
-may_share_keys(const CdcDraft *draft)
-{
-	return draft->message->rekeying != CDC_REKEY_BY_UPDATE &&
-		   draft->change->source_key != CDC_KEY_UNIQUE;
-}
 
 static CdcBytes
 arrival_subject(const CdcDraft *draft, bool old)
@@ -58,50 +54,76 @@ order_of(const CdcChange *change)
 	return cdc_buffer_bytes(&order);
 }
 
-/* The last one before this change.  A redelivery finds later ones too. */
+/* The last one before this change.  Repeats add them out of order, so we look at a few. */
 static bool
 find_arrival(const CdcDraft *draft, Arrival *arrival)
 {
 	bool by_arrival = draft->change->position.kind == CDC_POSITION_NONE;
 	CdcBytes own = order_of(draft->change);
 	CdcBytes best = CDC_NO_BYTES;
+	int earlier = 0;
 	CdcBytes value;
 	CdcScan scan;
 
 	cdc_notes_scan(&scan, draft->lane->reg->relid, arrival_subject(draft, true));
-	while (cdc_notes_next(&scan, &value))
+	while (earlier < MAX_CANDIDATES && cdc_notes_next(&scan, &value))
 	{
 		CdcBytes order = cdc_get_raw(&value, own.len);
 
-		if (cdc_bytes_compare(order, best) <= 0 ||
-			(!by_arrival && cdc_bytes_compare(order, own) >= 0))
+		if (!by_arrival && cdc_bytes_compare(order, own) >= 0)
+			continue;
+		earlier++;
+		if (cdc_bytes_compare(order, best) <= 0)
 			continue;
 		best = order;
 		arrival->moved = cdc_get_byte(&value) != 0;
+		arrival->whole = cdc_get_byte(&value) != 0;
 		arrival->image = value;
 	}
 	cdc_scan_close(&scan);
-	return best.len > 0;
+	return earlier > 0;
 }
 
-/* wal2json leaves nulls out of an old row. */
+/* Most targets have none, which spares a search for each change. */
+static bool
+has_arrivals(CdcLane *lane)
+{
+	if (!lane->knows_arrivals)
+		lane->has_arrivals |= cdc_has_notes(lane->reg->relid, CDC_NOTE_ARRIVAL);
+	lane->knows_arrivals = true;
+	return lane->has_arrivals;
+}
+
 static uint64
 hash_value(const CdcNode *value)
 {
 	return value == NULL || value->kind == CDC_NODE_NULL ? 0 : cdc_node_hash(value, 0);
 }
 
+/* wal2json may leave nulls out of a whole old row. */
 static bool
-looks_the_same(const CdcDraft *draft, CdcBytes image)
+looks_the_same(const CdcDraft *draft, Arrival arrival)
 {
-	while (image.len > 0)
+	while (arrival.image.len > 0)
 	{
-		const CdcNode *value = cdc_node_member(draft->change->old, cdc_get_bytes(&image));
+		const CdcNode *value = cdc_node_member(draft->change->old, cdc_get_bytes(&arrival.image));
 
-		if (cdc_get_uint64(&image) != hash_value(value))
+		if (cdc_get_uint64(&arrival.image) != hash_value(value) &&
+			(value ? !cdc_is_placeholder(&draft->options->placeholder, value) : arrival.whole))
 			return false;
 	}
 	return true;
+}
+
+static bool
+old_row_is_whole(const CdcChange *change)
+{
+	for (cdc_each_child(value, change->row))
+	{
+		if (value->kind != CDC_NODE_NULL && cdc_node_member(change->old, value->name) == NULL)
+			return false;
+	}
+	return change->old != NULL;
 }
 
 static void
@@ -117,24 +139,39 @@ put_image(StringInfo buf, const CdcDraft *draft, const CdcNode *row, const CdcNo
 	}
 }
 
-static void
-add_arrival(const CdcDraft *draft, bool moved)
+static CdcBytes
+add_arrival(const CdcDraft *draft)
 {
+	CdcBytes subject = arrival_subject(draft, false);
 	StringInfoData value = cdc_small_buffer();
 
 	cdc_put_raw(&value, order_of(draft->change));
-	cdc_put_byte(&value, moved);
+	cdc_put_byte(&value, draft->moves);
+	cdc_put_byte(&value, old_row_is_whole(draft->change));
 	put_image(&value, draft, draft->change->row, NULL);
 	put_image(&value, draft, draft->change->old, draft->change->row);
-	cdc_notes_add(draft->lane->reg->relid, arrival_subject(draft, false), cdc_buffer_bytes(&value));
+	cdc_notes_add(draft->lane->reg->relid, subject, cdc_buffer_bytes(&value));
+	draft->lane->has_arrivals = true;
+	return subject;
 }
 
-/* Where all is null but the key, only the source's word says that an old row is whole. */
+/* An old row of a key and nulls looks like a key alone. */
 static bool
-has_whole_old_row(const CdcDraft *draft)
+may_have_old_row(const CdcDraft *draft)
 {
 	return draft->has_old_row ||
-		   (draft->change->old != NULL && draft->change->source_key == CDC_KEY_DEFERRABLE);
+		   (draft->change->old != NULL && draft->change->source_key >= CDC_KEY_SUSPECT);
+}
+
+/*
+ * A row also looks otherwise if a change in between has yet to come.  That is the
+ * likelier cause for messages that travel singly, from a source with a primary key.
+ */
+static bool
+trusts_order(const CdcDraft *draft)
+{
+	return draft->message->rekeying == CDC_REKEY_IN_TRANSACTION &&
+		   draft->change->source_key != CDC_KEY_PRIMARY;
 }
 
 CdcWhichRow
@@ -145,39 +182,40 @@ cdc_which_row(CdcDraft *draft, CdcObstacle *obstacle)
 	int told = draft->options->key_swap;
 	Arrival arrival = {0};
 	bool same;
+	bool twins;
 
-	if (!may_share_keys(draft) || !has_whole_old_row(draft) ||
-		(!leaves && draft->message->rekeying == CDC_REKEY_BY_PAIR) ||
-		!find_arrival(draft, &arrival))
+	if (draft->message->rekeying == CDC_REKEY_BY_UPDATE || !may_have_old_row(draft) ||
+		!has_arrivals(draft->lane) || !find_arrival(draft, &arrival))
 		return CDC_ROW_AT_KEY;
-	same = looks_the_same(draft, arrival.image);
 	draft->has_arrived = true;
-	if (same && !(leaves && arrival.moved && change->source_key == CDC_KEY_DEFERRABLE))
+	same = looks_the_same(draft, arrival);
+	twins = same && leaves && arrival.moved && arrival.whole &&
+			change->source_key == CDC_KEY_DEFERRABLE;
+	if ((same && !twins) || told == CDC_SWAP_SAME_ROW)
 		return CDC_ROW_AT_KEY;
-	if (leaves && (!same || told == CDC_SWAP_OTHER_ROW))
+	if (leaves && (told == CDC_SWAP_OTHER_ROW || (!same && trusts_order(draft))))
 		return CDC_ROW_DISPLACED;
-	if (told == CDC_SWAP_SAME_ROW)
-		return CDC_ROW_AT_KEY;
 	*obstacle = (CdcObstacle){
 		CDC_REASON_KEY_SWAP,
 		"Its transaction has brought a row to this key, and the source may have had two rows there. "
 		"Set option \"key_swap\" to \"same_row\" if this change is of the row that came, or to "
-		"\"other_row\" if the one that was there leaves."};
+		"\"other_row\" if the one that was there leaves.",
+		arrival_subject(draft, true)};
 	return CDC_ROW_UNCERTAIN;
 }
 
-/* For an insert or update that is about to be staged. */
-void
+/* For an insert or update that is about to be staged.  Returns the subject of any note. */
+CdcBytes
 cdc_note_arrival(const CdcDraft *draft)
 {
 	const CdcChange *change = draft->change;
+	bool wanted = draft->has_arrived || (draft->moves && may_have_old_row(draft));
 
-	if (!may_share_keys(draft))
-		return;
-	if (change->op == CDC_OP_INSERT ? change->source_key >= CDC_KEY_SUSPECT :
-									  draft->has_arrived ||
-										  (draft->moves && has_whole_old_row(draft)))
-		add_arrival(draft, draft->moves);
+	if (change->op == CDC_OP_INSERT)
+		wanted |= change->source_key >= CDC_KEY_SUSPECT;
+	if (!wanted || draft->message->rekeying == CDC_REKEY_BY_UPDATE)
+		return CDC_NO_BYTES;
+	return add_arrival(draft);
 }
 
 static CdcBytes
@@ -229,8 +267,7 @@ cdc_pair_insert(CdcDraft *draft, int64 lsn, CdcObstacle *obstacle)
 		delete = find_delete(draft, lsn);
 	if (lane->last_delete == 0)
 		lane->last_delete = -1;
-	if (delete.len > 0 && cdc_get_byte(&delete) != 0)
-		add_arrival(draft, true);
+	draft->has_arrived = delete.len > 0 && cdc_get_byte(&delete) != 0;
 	if (!draft->has_placeholders)
 		return true;
 

@@ -15,7 +15,7 @@ typedef enum CdcWhichRow
 } CdcWhichRow;
 
 extern CdcWhichRow cdc_which_row(CdcDraft *draft, CdcObstacle *obstacle);
-extern void cdc_note_arrival(const CdcDraft *draft);
+extern CdcBytes cdc_note_arrival(const CdcDraft *draft);
 extern CdcBytes cdc_note_delete(const CdcDraft *draft, int64 lsn);
 extern bool cdc_pair_insert(CdcDraft *draft, int64 lsn, CdcObstacle *obstacle);
 
