@@ -1,0 +1,39 @@
+# Runs the shell recipes of docs/connectors.md as they are printed.
+package Cdc::Recipe;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter qw(import);
+use IPC::Run;
+use PostgreSQL::Test::Utils qw(slurp_file);
+
+our @EXPORT_OK = qw(start_recipe run_recipe);
+
+# Returns its harness, whose output goes to $output.  Clients reach only the given node.
+sub start_recipe
+{
+	my ($name, $node, $variables, $output) = @_;
+	my ($script) = slurp_file('docs/connectors.md') =~ /<!-- recipe: $name -->\n```sh\n(.*?)^```/ms
+	  or die "there is no recipe named $name\n";
+	local %ENV = (
+		%ENV, %$variables,
+		PGHOST => $node->host,
+		PGPORT => $node->port,
+		PGDATABASE => 'postgres');
+
+	return IPC::Run::start([ 'sh', '-c', $script ],
+		'<', \undef, '>&', $output, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+}
+
+sub run_recipe
+{
+	my ($name, $node, %variables) = @_;
+	my $output = '';
+
+	start_recipe($name, $node, \%variables, \$output)->finish
+	  or die "recipe $name failed: $output\n";
+	return $output;
+}
+
+1;
