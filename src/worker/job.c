@@ -166,11 +166,21 @@ lock_group(Attempt *attempt, List **group)
 	return true;
 }
 
+/* For each transaction of a run, since the source can change hands between them. */
 static void
 become_creator(Attempt *attempt)
 {
+	const CdcScheduleKind *kind = cdc_schedule_kind(attempt->job->kind);
+	CdcScheduled *scheduled = &attempt->scheduled;
+
 	cdc_service_become(&attempt->scope, attempt->task->owner, attempt->task->search_path);
-	cdc_check_right(attempt->job->target, CDC_OWN);
+	cdc_check_right(scheduled->target, CDC_OWN);
+	scheduled->source = cdc_schedule_source(attempt->task);
+	scheduled->reader = cdc_source_reader(kind, scheduled->target, scheduled->source);
+	if (kind->uses_reader)
+		return;
+	cdc_scope_end(&attempt->scope);
+	cdc_service_become(&attempt->scope, scheduled->reader, attempt->task->search_path);
 }
 
 void
@@ -179,6 +189,7 @@ cdc_scheduled_commit(CdcScheduled *scheduled)
 	Attempt *attempt = (Attempt *) scheduled;
 	MemoryContext context = CurrentMemoryContext;
 	TimestampTz planned = attempt->task->next_run_at;
+	Oid source = scheduled->source;
 
 	cdc_scope_end(&attempt->scope);
 	commit_transaction(attempt);
@@ -189,6 +200,10 @@ cdc_scheduled_commit(CdcScheduled *scheduled)
 		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED), errmsg("the schedule has changed")));
 	watch(attempt, list_make1_oid(scheduled->target));
 	become_creator(attempt);
+	if (scheduled->source != source)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("source %s was replaced during the run", scheduled->source_name)));
 	MemoryContextSwitchTo(context);
 }
 
@@ -199,7 +214,6 @@ run_schedule(Attempt *attempt, const CdcScheduleKind *kind)
 	Jsonb *result;
 
 	become_creator(attempt);
-	scheduled->source = cdc_schedule_source(attempt->task);
 	scheduled->arguments = attempt->task->arguments;
 	result = kind->run(scheduled);
 	cdc_scope_end(&attempt->scope);

@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
@@ -130,6 +131,27 @@ lasting_name(Oid relid)
 	return cdc_sql_relation(relid);
 }
 
+/*
+ * A source's owner can add a trigger or swap in a view at any time.  So if the
+ * current role has that owner's rights and more, the source is read as its owner.
+ */
+Oid
+cdc_source_reader(const CdcScheduleKind *kind, Oid target, Oid source)
+{
+	Oid owner = cdc_relation_owner(source);
+
+	if (!has_privs_of_role(GetUserId(), owner) || has_privs_of_role(owner, GetUserId()))
+		return GetUserId();
+	if (!kind->uses_reader && !has_privs_of_role(owner, cdc_relation_owner(target)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot %s with %s on a schedule", kind->name, cdc_sql_relation(source)),
+				 errdetail("Its owner \"%s\" could then run code as \"%s\".",
+						   GetUserNameFromId(owner, false), GetUserNameFromId(GetUserId(), false)),
+				 errhint("Give the source to the target's owner.")));
+	return owner;
+}
+
 void
 cdc_schedule_save(const CdcScheduleKind *kind, FunctionCallInfo fcinfo)
 {
@@ -144,6 +166,7 @@ cdc_schedule_save(const CdcScheduleKind *kind, FunctionCallInfo fcinfo)
 	cdc_check_not_read_only();
 	cdc_check_right(target, CDC_OWN);
 	(void) lasting_name(target);
+	(void) cdc_source_reader(kind, target, PG_GETARG_OID(1));
 	if (cdc_interval_length(&every) < (int64) SHORTEST_PERIOD_MS * 1000)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -16,6 +16,7 @@ typedef struct CdcScheduled
 	const char *source_name; /* qualified and quoted; with target and kind, names the schedule */
 	Jsonb *arguments;
 	MemoryContext context;
+	Oid reader; /* the role that must read the source; see cdc_source_reader */
 } CdcScheduled;
 
 typedef struct CdcScheduleKind
@@ -32,6 +33,9 @@ typedef struct CdcScheduleKind
 
 	/* Optional: the schedule is being removed, or its table dropped or unregistered. */
 	void (*forget)(Oid target, const char *source_name);
+
+	/* If run() does not switch to the reader itself, all of it runs as that role. */
+	bool uses_reader;
 } CdcScheduleKind;
 
 /* For _PG_init. */

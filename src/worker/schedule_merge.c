@@ -4,61 +4,40 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-
+#include "codec/json.h"
 #include "common/arguments.h"
 #include "common/sql.h"
+#include "engine/engine.h"
 #include "input/source.h"
 #include "worker/task.h"
 
 PG_FUNCTION_INFO_V1(cdc_schedule_merge);
 
-/* As text, each is $3 and onwards of the call. */
-static const char *const argument_names[] = {"version", "event_id", "op", "deleted",
-											 "ignore_columns", "filter", "consume", "max_held"};
-
-static const char *const call =
-	"SELECT pg_catalog.to_jsonb(m) OPERATOR(pg_catalog.-) 'target'::pg_catalog.text "
-	"FROM cdc.merge($1, $2, $3, $4, $5, $6, $7, $8, $9::pg_catalog.bool, $10::pg_catalog.int8) m";
-
-typedef struct Outcome
-{
-	MemoryContext context;
-	Jsonb *counts;
-} Outcome;
-
-static void
-keep_counts(TupleTableSlot *row, void *arg)
-{
-	Outcome *result = arg;
-	MemoryContext old = MemoryContextSwitchTo(result->context);
-
-	result->counts = DatumGetJsonbPCopy(row->tts_values[0]);
-	MemoryContextSwitchTo(old);
-}
-
 static Jsonb *
 run_merge(CdcScheduled *scheduled)
 {
-	ParamListInfo params = makeParamList(2 + lengthof(argument_names));
-	Outcome result = {scheduled->context};
+	char *consume = cdc_scheduled_argument(scheduled, "consume");
+	char *limit = cdc_scheduled_argument(scheduled, "max_held");
+	CdcMergeOptions options = {scheduled->source,
+							   cdc_scheduled_argument(scheduled, "version"),
+							   cdc_scheduled_argument(scheduled, "event_id"),
+							   cdc_scheduled_argument(scheduled, "op"),
+							   cdc_scheduled_argument(scheduled, "deleted"),
+							   cdc_scheduled_argument(scheduled, "ignore_columns"),
+							   cdc_scheduled_argument(scheduled, "filter"),
+							   consume != NULL && strcmp(consume, "true") == 0,
+							   scheduled->reader};
+	CdcCounts counts =
+		cdc_merge_source(scheduled->target, &options, limit ? pg_strtoint64(limit) : CDC_NO_LIMIT);
 
-	params->params[0] =
-		(ParamExternData){ObjectIdGetDatum(scheduled->target), .ptype = REGCLASSOID};
-	params->params[1] =
-		(ParamExternData){ObjectIdGetDatum(scheduled->source), .ptype = REGCLASSOID};
-	for (int i = 0; i < (int) lengthof(argument_names); i++)
-	{
-		char *text = cdc_scheduled_argument(scheduled, argument_names[i]);
-
-		params->params[2 + i] =
-			(ParamExternData){cdc_text_or_zero(text), text == NULL, .ptype = TEXTOID};
-	}
-	cdc_sql_run(call, params, keep_counts, &result);
-	return result.counts;
+	return cdc_json_parse(cdc_string_bytes(
+		psprintf("{\"received\": " INT64_FORMAT ", \"applied\": " INT64_FORMAT ", \"stale\": " INT64_FORMAT
+				 ", \"duplicates\": " INT64_FORMAT ", \"held\": " INT64_FORMAT "}",
+				 counts.applied + counts.stale + counts.duplicates + counts.held, counts.applied,
+				 counts.stale, counts.duplicates, counts.held)));
 }
 
-const CdcScheduleKind cdc_merge_schedule = {"merge", .run = run_merge};
+const CdcScheduleKind cdc_merge_schedule = {"merge", .run = run_merge, .uses_reader = true};
 
 /* Raises now what the first run would: wrong columns, a bad filter, missing privileges. */
 static void

@@ -48,6 +48,7 @@ extern void cdc_tasks_forget(Oid target);
 extern List *cdc_schedule_kinds;
 extern const CdcScheduleKind *cdc_schedule_kind(const char *name);
 extern Oid cdc_schedule_source(const CdcTask *task);
+extern Oid cdc_source_reader(const CdcScheduleKind *kind, Oid target, Oid source);
 
 /* schedule_merge.c */
 extern const CdcScheduleKind cdc_merge_schedule;

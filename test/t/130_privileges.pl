@@ -186,6 +186,48 @@ SQL
 	sql('DROP TABLE sly; ALTER ROLE keeper NOSUPERUSER');
 }
 
+# A superuser schedules, and then the source's owner changes the source.
+sql('CREATE TABLE theirs (id int PRIMARY KEY, version int)');
+as_owner('CREATE TABLE dock (id int, version int)');
+sql("SELECT cdc.schedule_merge('theirs', 'dock', '50 ms')");
+my $id = 0;
+for my $case (
+	[
+		'a trigger',
+		'CREATE TRIGGER x AFTER DELETE ON dock FOR EACH ROW EXECUTE FUNCTION climb_trigger()'
+	],
+	[
+		'a view',
+		'ALTER TABLE dock RENAME TO under; CREATE VIEW dock AS SELECT * FROM under WHERE climb()'
+	])
+{
+	my ($name, $change) = @$case;
+	my $tries = as_owner(
+		"BEGIN; $change; INSERT INTO dock VALUES (@{[ ++$id ]}, 1); SELECT nextval('tries'); COMMIT"
+	);
+
+	shop_becomes(<<"SQL", "$id|t|f", "$name on a scheduled source gains nothing");
+SELECT (SELECT count(*) FROM theirs), (SELECT last_value > $tries FROM tries), rolsuper
+FROM pg_roles WHERE rolname = 'keeper'
+SQL
+}
+like(
+	($node->psql('shop', "SELECT cdc.schedule_reconcile('theirs', 'dock', '1 day')"))[2],
+	qr/Its owner "keeper" could then run code as/,
+	"a reconciliation with a lesser role's source is refused");
+my $before = sql(<<'SQL');
+ALTER TABLE theirs OWNER TO keeper;
+SELECT FROM cdc.unschedule('theirs');
+INSERT INTO under VALUES (9, 1);
+SELECT nextval('tries');
+SELECT FROM cdc.schedule_reconcile('theirs', 'dock', '1 day');
+SQL
+shop_becomes(<<"SQL", '1|t|f', 'unless it can run as that role');
+SELECT last_result->'missing', (SELECT last_value > $before FROM tries), rolsuper
+FROM cdc.schedules, pg_roles WHERE rolname = 'keeper'
+SQL
+sql('DROP TABLE theirs; ALTER ROLE keeper NOSUPERUSER');
+
 # The database's owner chooses the settings that its sessions start with.
 as_owner(<<'SQL');
 CREATE SCHEMA trap;
