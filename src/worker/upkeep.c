@@ -125,6 +125,9 @@ adapt_size(BatchSize *size, int64 taken, int64 elapsed)
 {
 	double allowed = cdc_batch_time * 1000.0;
 
+	/* Each event of a far larger batch costs about half as much. */
+	if ((double) elapsed * 10 < allowed)
+		allowed *= 2;
 	if (taken >= size->events || (double) elapsed > allowed)
 		size->events = Max((int64) ((double) taken * allowed / (double) Max(elapsed, 1)),
 						   SMALLEST_BATCH);
