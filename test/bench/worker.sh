@@ -60,7 +60,10 @@ measure_idle() {
 
 # timed SQL...: prints the wall and CPU seconds that the commands take in the trial database.
 timed() {
-	printf '%s\n' 'TABLE clocks \gset' '\o /dev/null' "${@/%/;}" '\o' 'SELECT wall - :wall, cpu - :cpu FROM clocks' |
+	printf '%s\n' 'SELECT * FROM clocks(true) \gset own_' 'SELECT * FROM clocks(false) \gset' \
+		'\o /dev/null' "${@/%/;}" '\o' \
+		'SELECT round(w.wall - :wall, 4), round(CASE WHEN cdc.pause_reason() IS NULL THEN w.cpu - :cpu
+			ELSE own.cpu - :own_cpu END, 4) FROM clocks(false) w, clocks(true) own' |
 		run_sql -d trial -F ' '
 }
 

@@ -44,9 +44,11 @@ BEGIN
 END $$;
 CALL await_worker();
 
--- The CPU time is that of this backend and its database's workers.
-CREATE VIEW clocks AS
-SELECT extract(epoch FROM clock_timestamp()) AS wall,
-       sum(split_part(pg_read_file(format('/proc/%s/schedstat', pid), 0, 8192, true), ' ', 1)::numeric) / 1e9 AS cpu
+-- The CPU time is that of whoever applies: this backend while the workers are paused.
+CREATE FUNCTION clocks(paused boolean, OUT wall numeric, OUT cpu numeric) LANGUAGE sql AS $$
+SELECT extract(epoch FROM clock_timestamp()),
+       coalesce(sum(split_part(pg_read_file(format('/proc/%s/schedstat', pid), 0, 8192, true),
+                               ' ', 1)::numeric) / 1e9, 0)
 FROM pg_stat_activity
-WHERE pid = pg_backend_pid() OR backend_type = 'cdc_apply worker' AND datname = current_database();
+WHERE CASE WHEN paused THEN pid = pg_backend_pid()
+           ELSE backend_type = 'cdc_apply worker' AND datname = current_database() END $$;
