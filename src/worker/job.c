@@ -13,12 +13,14 @@
 #include "commands/async.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "pgstat.h"
 #include "port/pg_bitutils.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "common/guard.h"
@@ -78,6 +80,7 @@ begin_transaction(Attempt *attempt)
 	pg_ltoa(cdc_lock_timeout, timeout);
 	(void) set_config_option("lock_timeout", timeout, PGC_SUSET, PGC_S_OVERRIDE, GUC_ACTION_LOCAL,
 							 true, 0, false);
+	enable_timeout_after(STATEMENT_TIMEOUT, cdc_task_timeout);
 
 	/* A restricted operation may leave nothing for the commit, where it would run as us. */
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
@@ -110,6 +113,8 @@ commit_transaction(Attempt *attempt)
 		if (events_applied(target) > attempt->applied[i])
 			Async_Notify(cdc_notify_channel, cdc_sql_relation(target));
 	}
+	disable_timeout(STATEMENT_TIMEOUT, true);
+	CHECK_FOR_INTERRUPTS();
 	cdc_service_commit();
 }
 
@@ -350,6 +355,8 @@ cdc_job_run(const CdcJob *job, TimestampTz more_due)
 	}
 	PG_CATCH();
 	{
+		disable_timeout(STATEMENT_TIMEOUT, false);
+		QueryCancelPending = false;
 		error = cdc_service_recover(context);
 	}
 	PG_END_TRY();

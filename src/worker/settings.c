@@ -20,6 +20,7 @@ int cdc_workers_per_database = 2;
 int cdc_poll_interval = 5000;
 int cdc_batch_time = 5000;
 int cdc_lock_timeout = 500;
+int cdc_task_timeout = 3600000;
 int cdc_max_backoff = 30000;
 char *cdc_notify_channel;
 
@@ -58,6 +59,8 @@ define_settings(void)
 				&cdc_batch_time, PGC_SUSET);
 	define_time("cdc_apply.lock_timeout", "Sets how long the worker waits for a lock.",
 				&cdc_lock_timeout, PGC_SUSET);
+	define_time("cdc_apply.task_timeout", "Sets the longest time for one transaction of the worker.",
+				&cdc_task_timeout, PGC_SUSET);
 	define_time("cdc_apply.max_backoff",
 				"Sets the longest time before the worker tries again what has failed.",
 				&cdc_max_backoff, PGC_SUSET);

@@ -10,6 +10,7 @@ extern int cdc_workers_per_database;
 extern int cdc_poll_interval;
 extern int cdc_batch_time;
 extern int cdc_lock_timeout;
+extern int cdc_task_timeout;
 extern int cdc_max_backoff;
 extern char *cdc_notify_channel;
 

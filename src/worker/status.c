@@ -125,23 +125,25 @@ cdc_pause_reason(PG_FUNCTION_ARGS)
 static const char *
 describe_processes(Oid target)
 {
-	const char *state = "idle";
 	bool any = false;
+	int elsewhere = 0;
 
 	cdc_foreach_slot(slot)
 	{
 		any |= OidIsValid(slot->database);
 		if (slot->database == MyDatabaseId && slot->read_only)
 			return "not running: default_transaction_read_only is on";
-		if (slot->database == MyDatabaseId && slot->pid != 0 && OidIsValid(slot->claim.target) &&
-			(slot->claim.target == target || !OidIsValid(target)))
-			state = "working";
+		if (slot->database != MyDatabaseId || slot->pid == 0 || !OidIsValid(slot->claim.target))
+			continue;
+		if (slot->claim.target == target || !OidIsValid(target))
+			return "working";
+		elsewhere += slot->service == CDC_SERVICE_APPLY;
 	}
 	if (!any && cdc_shared->starved)
 		return "not running: max_worker_processes is used up";
 	if (!any && cdc_shared->launcher == NULL)
 		return "not running: there is no launcher";
-	return state;
+	return elsewhere >= cdc_workers_per_database ? "busy with other targets" : "idle";
 }
 
 Datum

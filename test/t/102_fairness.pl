@@ -104,6 +104,17 @@ $rival->query_safe('SELECT pg_advisory_unlock(1)');
 becomes($node, 'SELECT sum(pending), sum(held), count(last_error) FROM cdc.status',
 	'0|0|0', 'and their work is done again');
 
+reload($node, 'cdc_apply.workers_per_database', 1);
+await($node, 'SELECT count(*) = 1 ' . processes('worker'));
+sql('CREATE TABLE endless (id int PRIMARY KEY, v text DEFAULT pg_sleep(3600))');
+reload($node, 'cdc_apply.task_timeout', '2s');
+sql(stage('endless', 1));
+becomes($node, status('worker', 'other'), 'busy with other targets', 'the status tells of a wait');
+others_go_on('a task that never ends');
+becomes($node, status("last_error ~ 'timeout'", 'endless'), 't', 'it is cut off');
+sql("SELECT cdc.pause('endless')");
+reload($node, 'cdc_apply.task_timeout', '1h');
+
 # The progress of a call from SQL.
 my $caller = $node->background_psql('postgres');
 sql(<<'SQL');
