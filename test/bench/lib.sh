@@ -54,6 +54,10 @@ prepare() {
 	run_sql -c "COMMENT ON DATABASE $1 IS '$stamp'"
 }
 
+installed_files() {
+	find "$SANDBOX/install" -type f -name 'cdc_apply*' | sort
+}
+
 prepare_workload() {
 	prepare workload template0 -f "$BENCH/workload.sql" -f "$BENCH/baselines.sql"
 }

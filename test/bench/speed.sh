@@ -18,7 +18,7 @@ need_template() {
 		TEMPLATE=workload
 	elif uses_extension "$2"; then
 		TEMPLATE=seeded_cdc
-		ALSO_DEPENDS_ON=$(find "$SANDBOX/install" -type f -name 'cdc_apply*' | sort) \
+		ALSO_DEPENDS_ON=$(installed_files) \
 			prepare $TEMPLATE workload -v cdc=on -f "$BENCH/register.sql" -f "$BENCH/seed.sql"
 	else
 		TEMPLATE=seeded_sql
@@ -61,4 +61,6 @@ take_measurements() {
 
 print_report() {
 	run_sql -v runs="$RUNS" -f "$BENCH/speed_report.sql"
+	echo 'For D the best SQL is a PL/pgSQL row loop.'
+	run_sql -f "$BENCH/speed_chart.sql" >"$OUTPUT/speed.svg"
 }

@@ -1,13 +1,10 @@
-\set line '| %-22s | %-31s | %6s | %11s | %6s | %6s | %9s | %10s | %9s | %10s |'
+\set line '| %-23s | %-31s | %6s | %11s | %6s | %6s | %9s | %10s | %9s | %10s |'
 
 SELECT format(:'line', 'Shape', 'Variant', 'CPU s', 'CPU range', 'Wall s', 'WAL MB',
               'CPU ratio', 'Wall ratio', 'WAL ratio', 'Rows wrong');
 \echo '|---|---|--:|--:|--:|--:|--:|--:|--:|--:|'
 
-WITH shapes (label, shape) AS (
-    VALUES ('A', '1M into 250k keys'), ('B', '500k updates'), ('C', '200 x 1,000'),
-           ('D', '5,000 x 1'), ('E', 'replay of B')
-), medians AS (
+WITH medians AS (
     SELECT label, variant, fixed(min(cpu), 2) || '-' || fixed(max(cpu), 2) AS cpu_range,
            percentile_cont(0.5) WITHIN GROUP (ORDER BY cpu) AS cpu,
            percentile_cont(0.5) WITHIN GROUP (ORDER BY wall) AS wall,
@@ -29,4 +26,4 @@ ORDER BY m.label, place;
 
 \echo
 \echo 'Medians of' :runs 'run(s). CPU is that of the backend. A ratio is the SQL in the row above divided'
-\echo 'by the extension, so higher is better. For D the best SQL is a PL/pgSQL row loop.'
+\echo 'by the extension, so higher is better.'
