@@ -74,7 +74,8 @@ lock_targets_with_work(void)
 		/* Its producer committed after the table was dropped. */
 		if (!OidIsValid(cdc_relation_owner(target)) && cdc_lock_target(target, false))
 			cdc_orphan_events(target, psprintf("\"table %u\"", target), InvalidOid);
-		else if (cdc_has_right(target, cdc_is_registered(target) ? CDC_WRITE : CDC_OWN))
+		else if (cdc_has_right(target, CDC_OWN) ||
+				 (cdc_has_right(target, CDC_WRITE) && cdc_is_registered(target)))
 			targets = lappend_oid(targets, target);
 	}
 	foreach(cell, targets)

@@ -165,7 +165,8 @@ void
 cdc_map_visit(CdcMap *map, CdcBytes from, CdcMapVisitor visitor, void *arg)
 {
 	Assert(map->first == NULL);
-	for (bool found = cdc_packs_start(&map->rows, from); found; found = cdc_packs_next(&map->rows))
+	for (bool found = cdc_packs_advance(&map->rows, from, true); found;
+		 found = cdc_packs_next(&map->rows))
 	{
 		MemoryContext old;
 		CdcBytes entries;

@@ -14,6 +14,8 @@
 
 #include "store/pack.h"
 
+#define ROWS_IN_REACH 6
+
 /* A snapshot is for readers; writers see the latest.  "reach" may outlast the scan. */
 void
 cdc_packs_open(CdcPackScan *scan, const char *table, const char *index, int32 target_id,
@@ -36,8 +38,8 @@ cdc_packs_open(CdcPackScan *scan, const char *table, const char *index, int32 ta
 	scan->reach = reach;
 }
 
-bool
-cdc_packs_next(CdcPackScan *scan)
+static bool
+next_row(CdcPackScan *scan)
 {
 	MemoryContext old = MemoryContextSwitchTo(scan->context);
 	bool found = index_getnext_slot(scan->scan, ForwardScanDirection, scan->slot);
@@ -57,13 +59,13 @@ number_at(CdcBytes key, int at)
 	return pg_ntoh64(number);
 }
 
-/* Takes twice the span of a row as the reach. */
+/* Keys are unevenly spaced, and a miss costs as much as a hundred entries too many. */
 void
 cdc_packs_learn(CdcPackScan *scan, CdcBytes first, CdcBytes upto)
 {
 	int at = Max(cdc_bytes_shared(first, upto) - 2, 0);
 
-	*scan->reach = (CdcReach){at, (number_at(upto, at) - number_at(first, at)) * 2};
+	*scan->reach = (CdcReach){at, (number_at(upto, at) - number_at(first, at)) * ROWS_IN_REACH};
 }
 
 static bool
@@ -94,24 +96,17 @@ descend(CdcPackScan *scan, CdcBytes key, CdcReach reach)
 	}
 	index_rescan(scan->scan, scan->keys, 3, NULL, 0);
 	MemoryContextSwitchTo(old);
-	return cdc_packs_next(scan);
-}
-
-/* Finds the row that the key belongs in.  cdc_packs_next goes on to the end. */
-bool
-cdc_packs_start(CdcPackScan *scan, CdcBytes key)
-{
-	return descend(scan, key, (CdcReach){0});
+	return next_row(scan);
 }
 
 /*
- * The same for a first key, or one beyond the row found last.  Dense keys are usually
- * in the very next row.  Sparse ones try it now and then.
+ * Finds the row that a key belongs in: a first key, or one beyond the row found
+ * last.  Dense keys are usually in the very next row.  Sparse ones try it now and then.
  */
 bool
 cdc_packs_advance(CdcPackScan *scan, CdcBytes key, bool first)
 {
-	if (!first && (scan->misses < 2 || scan->misses % 16 == 0) && cdc_packs_next(scan) &&
+	if (!first && (scan->misses < 2 || scan->misses % 16 == 0) && next_row(scan) &&
 		cdc_bytes_compare(key, cdc_pack_column(scan, CDC_PACK_UPTO)) <= 0)
 	{
 		scan->misses = 0;
@@ -121,7 +116,25 @@ cdc_packs_advance(CdcPackScan *scan, CdcBytes key, bool first)
 	if ((first || scan->misses > 2) && scan->reach->distance != 0 &&
 		descend(scan, key, *scan->reach))
 		return true;
-	return cdc_packs_start(scan, key);
+	return descend(scan, key, (CdcReach){0});
+}
+
+/* Goes on to the row after the one found last. */
+bool
+cdc_packs_next(CdcPackScan *scan)
+{
+	CdcBytes upto = cdc_pack_column(scan, CDC_PACK_UPTO);
+	StringInfoData beyond;
+	bool found;
+
+	if (cdc_bytes_equal(upto, CDC_LAST_KEY))
+		return false;
+	beyond = cdc_small_buffer();
+	cdc_put_raw(&beyond, upto);
+	cdc_put_byte(&beyond, 0);
+	found = next_row(scan) || descend(scan, cdc_buffer_bytes(&beyond), (CdcReach){0});
+	pfree(beyond.data);
+	return found;
 }
 
 /* The next search takes a new snapshot. */

@@ -42,9 +42,8 @@ typedef struct CdcPackScan
 
 extern void cdc_packs_open(CdcPackScan *scan, const char *table, const char *index, int32 target_id,
 						   Snapshot snapshot, CdcReach *reach);
-extern bool cdc_packs_start(CdcPackScan *scan, CdcBytes key);
-extern bool cdc_packs_next(CdcPackScan *scan);
 extern bool cdc_packs_advance(CdcPackScan *scan, CdcBytes key, bool first);
+extern bool cdc_packs_next(CdcPackScan *scan);
 extern void cdc_packs_learn(CdcPackScan *scan, CdcBytes first, CdcBytes upto);
 extern void cdc_packs_end(CdcPackScan *scan);
 extern void cdc_packs_close(CdcPackScan *scan);
