@@ -125,7 +125,7 @@ cdc_type_parse(CdcType *type, const char *text)
 							 type->typmod);
 }
 
-static Datum
+static inline Datum
 from_integer(CdcType *type, int64 number)
 {
 	if (type->len == 4 && number == (int32) number)
@@ -180,16 +180,6 @@ cdc_type_from_numeric(CdcType *type, Datum number)
 		DatumGetInt32(DirectFunctionCall1(numeric_scale, number)) != 0)
 		return cdc_type_parse(type, numeric_normalize(decimal));
 	return from_integer(type, DatumGetInt64(DirectFunctionCall1(numeric_int8, number)));
-}
-
-int64
-cdc_value_integer(CdcBytes value)
-{
-	uint64 bits = 0;
-
-	for (int i = value.len - 1; i > 0; i--)
-		bits = bits << 8 | (uint8) value.data[i];
-	return (int64) (bits >> 1 ^ (bits & 1 ? PG_UINT64_MAX : 0));
 }
 
 /* A numeric is all 16-bit words, in a layout that pg_upgrade keeps fixed. */

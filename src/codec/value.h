@@ -65,7 +65,6 @@ extern void cdc_put_storable_row(StringInfo buf, CdcBytes row);
 extern Datum cdc_value_datum(CdcType *type, CdcBytes value, bool *isnull);
 extern Datum cdc_value_convert(CdcType *type, CdcBytes value, bool *isnull);
 extern Datum cdc_value_native(CdcBytes value);
-extern int64 cdc_value_integer(CdcBytes value);
 extern char *cdc_value_text(CdcBytes value);
 
 /* The cdc_put_* functions write the length first; cdc_get_bytes reads it back. */
@@ -90,6 +89,16 @@ cdc_put_integer(StringInfo buf, CdcTag tag, int64 number)
 	out[1] = (char) tag;
 	memcpy(out + 2, &lowest_first, sizeof(bits));
 	buf->len += 2 + len;
+}
+
+static inline int64
+cdc_value_integer(CdcBytes value)
+{
+	uint64 bits = 0;
+
+	for (int i = value.len - 1; i > 0; i--)
+		bits = bits << 8 | (uint8) value.data[i];
+	return (int64) (bits >> 1 ^ (bits & 1 ? PG_UINT64_MAX : 0));
 }
 
 static inline void

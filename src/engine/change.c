@@ -69,8 +69,9 @@ cdc_change_row(CdcTarget *target, const CdcKeyState *state, const CdcRow *key, c
 			old == NULL)
 			continue;
 		same = row->nulls[place] == old->nulls[place] &&
-			   (row->nulls[place] || datum_image_eq(row->values[place], old->values[place],
-													column->type.byval, column->type.len));
+			   (row->nulls[place] || row->values[place] == old->values[place] ||
+				(!column->type.byval &&
+				 datum_image_eq(row->values[place], old->values[place], false, column->type.len)));
 
 		/* Keeping the old datum keeps its TOAST storage. */
 		if (same)

@@ -65,6 +65,8 @@ cdc_packs_learn(CdcPackScan *scan, CdcBytes first, CdcBytes upto)
 {
 	int at = Max(cdc_bytes_shared(first, upto) - 2, 0);
 
+	if (cdc_bytes_equal(upto, CDC_LAST_KEY))
+		return;
 	*scan->reach = (CdcReach){at, (number_at(upto, at) - number_at(first, at)) * ROWS_IN_REACH};
 }
 

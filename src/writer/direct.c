@@ -42,6 +42,8 @@ typedef struct DirectWriter
 	CdcRow *found;
 	bool locking;
 	bool in_query;
+	Bitmapset *last_set; /* rows mostly set what the one before did */
+	Bitmapset *last_updated;
 	Delayed *delayed;
 	int ndelayed;
 	int capacity;
@@ -272,10 +274,15 @@ won_race(DirectWriter *self, TM_Result result)
 
 /* In the form triggers want.  Generated columns count, as they are all computed. */
 static Bitmapset *
-updated_columns(const CdcTarget *target, const Bitmapset *set)
+updated_columns(DirectWriter *self, const Bitmapset *set)
 {
+	const CdcTarget *target = self->writer.target;
 	Bitmapset *columns = NULL;
+	MemoryContext old;
 
+	if (bms_equal(set, self->last_set))
+		return self->last_updated;
+	old = MemoryContextSwitchTo(self->leaves.estate->es_query_cxt);
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		const CdcColumn *column = &target->columns[i];
@@ -283,6 +290,11 @@ updated_columns(const CdcTarget *target, const Bitmapset *set)
 		if (column->generated || bms_is_member(column->attnum, set))
 			columns = bms_add_member(columns, column->attnum - FirstLowInvalidHeapAttributeNumber);
 	}
+	bms_free(self->last_set);
+	bms_free(self->last_updated);
+	self->last_set = bms_copy(set);
+	self->last_updated = columns;
+	MemoryContextSwitchTo(old);
 	return columns;
 }
 
@@ -297,7 +309,7 @@ direct_update(CdcWriter *writer, const CdcRow *old, const CdcRow *row, const Bit
 	LockTupleMode lock;
 
 	change.slot = writer->together ? take_slot(self, leaf) : leaf->changed;
-	change.updated_columns = *self->leaves.updated_columns = updated_columns(writer->target, set);
+	change.updated_columns = *self->leaves.updated_columns = updated_columns(self, set);
 	cdc_leaf_store(leaf, row, change.slot);
 	if (leaf->before_triggers && leaf->info->ri_TrigDesc->trig_update_before_row &&
 		!ExecBRUpdateTriggers(estate, &self->leaves.epq, leaf->info, &change.old_tid, NULL,
