@@ -130,9 +130,8 @@ try_to_exclude_others(Oid relid)
 }
 
 static void
-follow_altered_table(TupleTableSlot *row, void *statement)
+follow_altered_table(Oid altered, void *statement)
 {
-	Oid altered = DatumGetObjectId(row->tts_values[0]);
 	ListCell *cell;
 
 	if (IsA(statement, RenameStmt))
@@ -150,22 +149,45 @@ follow_altered_table(TupleTableSlot *row, void *statement)
 			continue;
 		if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 			rename_column(reg, statement);
+		if (OidIsValid(reg->history))
+			cdc_history_follow_command(reg);
 		cdc_citus_follow_owner(reg);
 		cdc_holds_wake_all(relid);
 		cdc_registration_save(reg);
 	}
 }
 
+static void
+add_relation(TupleTableSlot *row, void *relations)
+{
+	List **list = relations;
+
+	*list = list_append_unique_oid(*list, DatumGetObjectId(row->tts_values[0]));
+}
+
+/* A list grows in its own memory context, so it starts with a stand-in. */
+static List *
+altered_relations(void)
+{
+	List *relations = list_make1_oid(InvalidOid);
+
+	cdc_sql_run("SELECT objid FROM pg_catalog.pg_event_trigger_ddl_commands() WHERE " IS_RELATION,
+				NULL, add_relation, &relations);
+	return list_delete_first(relations);
+}
+
 Datum
 cdc_on_alter(PG_FUNCTION_ARGS)
 {
 	Node *statement = trigger_data(fcinfo)->parsetree;
+	ListCell *cell;
 
 	cdc_citus_catch_up();
 
 	/* Of new tables, only a partition can be what a held event lacked. */
-	if (!IsA(statement, CreateStmt) || ((CreateStmt *) statement)->partbound != NULL)
-		cdc_sql_run("SELECT objid FROM pg_catalog.pg_event_trigger_ddl_commands() WHERE " IS_RELATION,
-					NULL, follow_altered_table, statement);
+	if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound == NULL)
+		PG_RETURN_NULL();
+	foreach(cell, altered_relations())
+		follow_altered_table(lfirst_oid(cell), statement);
 	PG_RETURN_NULL();
 }

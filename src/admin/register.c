@@ -122,8 +122,13 @@ set_key(Request *request)
 		key = cdc_default_key(reg->relid, false);
 	if (differing_names(key, reg->key) == NIL)
 		return;
-	if (request->has_state || OidIsValid(reg->history))
+	if (request->has_state)
 		refuse_change(request, "key");
+	if (OidIsValid(reg->history))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot change key of target \"%s\" because it has a history", get_rel_name(reg->relid)),
+				 errhint("Give history => '' as well, which keeps that table; then start a new history.")));
 	reg->key = key;
 	reg->key_kinds = NULL;
 	request->may_release = true;
@@ -225,6 +230,8 @@ set_options(Request *request)
 	FunctionCallInfo fcinfo = request->fcinfo;
 	CdcRegistration *reg = request->reg;
 
+	if (!PG_ARGISNULL(ARG_HISTORY) && cdc_bytes_argument(fcinfo, ARG_HISTORY).len == 0)
+		cdc_history_stop(reg);
 	if (!PG_ARGISNULL(ARG_KEY))
 		set_key(request);
 	if (!PG_ARGISNULL(ARG_VERSION_TYPE))
@@ -281,10 +288,7 @@ set_history(Request *request)
 	char *name = cdc_text_argument(fcinfo, ARG_HISTORY);
 
 	if (name != NULL && name[0] == '\0')
-	{
-		cdc_history_stop(reg);
 		name = NULL;
-	}
 	if (name != NULL && OidIsValid(reg->history) &&
 		cdc_history_lookup(request->run->target, name) == reg->history)
 		name = NULL;

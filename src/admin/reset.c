@@ -39,6 +39,31 @@ empty_table(Oid relid, Oid owner)
 	cdc_scope_end(&scope);
 }
 
+/* A cascade would empty them and leave their events counted as applied. */
+static void
+check_no_children(const CdcRun *run)
+{
+	ListCell *cell;
+
+	foreach(cell, run->children)
+	{
+		Oid child = lfirst_oid(cell);
+		CdcScope scope;
+
+		if (child == run->reg->relid || cdc_session_find(run->session, child) == NULL)
+			continue;
+		cdc_scope_begin(&scope);
+		cdc_scope_become(&scope, cdc_relation_owner(child), get_rel_namespace(child));
+		if (cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(child)), NULL, NULL, NULL) > 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					 errmsg("cannot reset \"%s\" while target \"%s\", which refers to it, has rows",
+							get_rel_name(run->reg->relid), get_rel_name(child)),
+					 errhint("Reset that target first.")));
+		cdc_scope_end(&scope);
+	}
+}
+
 static void
 forget_unapplied(Oid relid)
 {
@@ -74,13 +99,27 @@ forget_progress(CdcRegistration *reg, bool keep_rows)
 	}
 	if (!reg->shape_declared && reg->version_column == NULL && !OidIsValid(reg->history))
 		reg->shape = cdc_shape_create();
-	reg->columns = NIL;
-	reg->key_kinds = NULL;
 	reg->named = NULL;
 	reg->floor = NULL;
 	reg->horizon = reg->pruned = CDC_NO_BYTES;
 	reg->applied = reg->stale = reg->duplicates = reg->ties = 0;
 	reg->changed = true;
+}
+
+/* A table that no longer fits its options is left for cdc.register to mend. */
+static void
+describe_afresh(CdcRun *run)
+{
+	CdcRegistration fresh = *run->reg;
+
+	fresh.columns = NIL;
+	fresh.key_kinds = NULL;
+	run->dirty = true;
+	if (!cdc_target_fits(&fresh))
+		return;
+	*run->reg = fresh;
+	cdc_run_open(run);
+	run->reg->first_columns = list_length(run->reg->columns);
 }
 
 Datum
@@ -106,6 +145,8 @@ cdc_reset(PG_FUNCTION_ARGS)
 	cdc_citus_drop_state(reg);
 	if (!keep_rows)
 	{
+		if (cdc_cascades(relid))
+			check_no_children(run);
 		empty_table(relid, cdc_relation_owner(relid));
 		if (OidIsValid(reg->history))
 			empty_table(reg->history, cdc_relation_owner(relid));
@@ -114,8 +155,7 @@ cdc_reset(PG_FUNCTION_ARGS)
 	cdc_forget_applied(reg);
 	cdc_notes_clear(relid);
 	forget_progress(reg, keep_rows);
-	cdc_run_open(run);
-	reg->first_columns = list_length(reg->columns);
+	describe_afresh(run);
 	cdc_session_end(run->session);
 	PG_RETURN_VOID();
 }

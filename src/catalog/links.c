@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_index.h"
@@ -52,6 +53,26 @@ cdc_children(Relation rel)
 	return children;
 }
 
+static bool
+acts_on_delete(const Trigger *trigger)
+{
+	return trigger->tgfoid == F_RI_FKEY_CASCADE_DEL || trigger->tgfoid == F_RI_FKEY_SETNULL_DEL ||
+		   trigger->tgfoid == F_RI_FKEY_SETDEFAULT_DEL;
+}
+
+/* Whether deleting a row changes rows that refer to it. */
+bool
+cdc_cascades(Oid relid)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	bool cascades = false;
+
+	for (int i = 0; i < trigger_count(rel); i++)
+		cascades |= acts_on_delete(&rel->trigdesc->triggers[i]);
+	table_close(rel, NoLock);
+	return cascades;
+}
+
 static RangeVar *
 constraint_name(Oid constraint)
 {
@@ -75,9 +96,7 @@ note_trigger(CdcLinks *links, const CdcTarget *target, const Trigger *trigger)
 		links->deferred =
 			list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
 
-	if (trigger->tgfoid == F_RI_FKEY_CASCADE_DEL || trigger->tgfoid == F_RI_FKEY_SETNULL_DEL ||
-		trigger->tgfoid == F_RI_FKEY_SETDEFAULT_DEL)
-		links->cascades = true;
+	links->cascades |= acts_on_delete(trigger);
 	if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK &&
 		trigger->tgconstrindid != target->key_index)
 	{

@@ -22,6 +22,7 @@ typedef struct CdcLinks
 
 extern List *cdc_parents(Relation rel);
 extern List *cdc_children(Relation rel);
+extern bool cdc_cascades(Oid relid);
 extern CdcLinks *cdc_links(const CdcTarget *target);
 
 #endif

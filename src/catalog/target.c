@@ -18,6 +18,7 @@
 #include "catalog/key.h"
 #include "catalog/tables.h"
 #include "catalog/target.h"
+#include "common/guard.h"
 
 void
 cdc_check_table_kind(Relation rel)
@@ -168,6 +169,40 @@ cdc_target_open(CdcRegistration *reg)
 	target->reg = reg;
 	describe(target);
 	return target;
+}
+
+/* Only the columns, whatever has become of the key and options.  Numbers no new ones. */
+CdcTarget *
+cdc_target_open_columns(CdcRegistration *reg)
+{
+	CdcTarget *target = palloc0(sizeof(CdcTarget));
+	CdcRegistration copy = *reg;
+
+	copy.columns = list_copy(reg->columns);
+	target->context = CurrentMemoryContext;
+	target->reg = &copy;
+	target->rel = table_open(reg->relid, AccessShareLock);
+	describe_columns(target);
+	target->reg = reg;
+	return target;
+}
+
+static bool
+try_to_open(void *reg)
+{
+	cdc_target_close(cdc_target_open(reg));
+	return true;
+}
+
+/* Whether cdc_target_open would succeed. */
+bool
+cdc_target_fits(const CdcRegistration *reg)
+{
+	CdcRegistration copy = *reg;
+	ErrorData *error;
+
+	copy.columns = list_copy(reg->columns);
+	return cdc_guard(try_to_open, &copy, &error);
 }
 
 void

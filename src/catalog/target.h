@@ -54,6 +54,8 @@ typedef struct CdcTarget
 
 extern void cdc_check_table_kind(Relation rel);
 extern CdcTarget *cdc_target_open(CdcRegistration *reg);
+extern CdcTarget *cdc_target_open_columns(CdcRegistration *reg);
+extern bool cdc_target_fits(const CdcRegistration *reg);
 extern void cdc_target_close(CdcTarget *target);
 extern void cdc_target_reopen(CdcTarget *target);
 extern void cdc_target_become_owner(const CdcTarget *target, CdcScope *scope);

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/fmgroids.h"
+#include "utils/formatting.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/uuid.h"
@@ -108,6 +109,24 @@ settle_date_order(const char *text)
 	return psprintf("%04d-%02d-%02d%s", year, Min(first, second), Max(first, second), at);
 }
 
+/* The input functions would read 170406 as a date, and "now" anew for each repeat. */
+static void
+check_fixed_time(const char *text)
+{
+	size_t digits = strspn(text, "0123456789");
+	char *lower = asc_tolower(text, strlen(text));
+
+	if (text[strspn(text, "0123456789.")] == '\0' && digits != 8 && strchr(text, '.') == strrchr(text, '.'))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				 errmsg("\"%s\" is not a date or time", text),
+				 errhint("Write dates as YYYY-MM-DD.")));
+	if (strstr(lower, "now") || strstr(lower, "today") || strstr(lower, "tomorrow") || strstr(lower, "yesterday"))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				 errmsg("\"%s\" is not a fixed time", text)));
+}
+
 /* Reads text as the base type. */
 Datum
 cdc_type_parse(CdcType *type, const char *text)
@@ -120,7 +139,10 @@ cdc_type_parse(CdcType *type, const char *text)
 		type->input = lookup_function(type, function);
 	}
 	if (type->tag >= CDC_TAG_DATE && type->tag <= CDC_TAG_TIMESTAMPTZ)
+	{
+		check_fixed_time(text);
 		text = settle_date_order(text);
+	}
 	return InputFunctionCall(type->input, unconstify(char *, text), type->input_param,
 							 type->typmod);
 }

@@ -67,6 +67,14 @@ cdc_shape_add(CdcShape *shape, Oid type)
 	shape->nparts++;
 }
 
+/* From one integer to any number. */
+void
+cdc_shape_widen(CdcShape *shape)
+{
+	shape->nparts = 0;
+	cdc_shape_add(shape, NUMERICOID);
+}
+
 static bool
 in_parentheses(CdcBytes text)
 {
@@ -359,13 +367,6 @@ parse_part(CdcType *type, CdcBytes text, StringInfo scratch)
 			type = &numeric;
 		}
 
-		/* "now" and its kin would give a repeated event a new version. */
-		if (cdc_tag_kind(type->tag) == CDC_KIND_TIME &&
-			strpbrk(cdc_bytes_string(text), DIGITS) == NULL &&
-			strstr(cdc_bytes_string(text), "infinity") == NULL)
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
-					 errmsg("\"%s\" is not a fixed time", cdc_bytes_string(text))));
 		cdc_put_value(scratch, type, cdc_type_parse(type, cdc_bytes_string(text)), false);
 	}
 	return cdc_only_value(scratch);
@@ -441,6 +442,8 @@ cdc_version_resolve(CdcShape *shape, CdcBytes given, StringInfo version)
 	{
 		Oid type = infer_type(cdc_get_bytes(&rest));
 
+		if (cdc_value_tag(first) == CDC_TAG_INT && inferred->nparts == 0 && rest.len == 0)
+			type = INT8OID;
 		if (type == TEXTOID && all_text)
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),

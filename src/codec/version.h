@@ -24,6 +24,7 @@ typedef struct CdcShape
 extern void cdc_check_version_type(const CdcType *type);
 extern CdcShape *cdc_shape_create(void);
 extern void cdc_shape_add(CdcShape *shape, Oid type);
+extern void cdc_shape_widen(CdcShape *shape);
 extern CdcShape *cdc_shape_parse(const char *types);
 extern char *cdc_shape_text(const CdcShape *shape);
 extern bool cdc_shapes_comparable(const CdcShape *a, const CdcShape *b);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 
 #include "common/bytes.h"
@@ -65,6 +66,17 @@ cdc_bytes_datum(CdcBytes bytes)
 	if (bytes.len > 0)
 		memcpy(VARDATA(value), bytes.data, bytes.len);
 	return PointerGetDatum(value);
+}
+
+/* COPY takes a file's byte-order mark for part of the first field. */
+CdcBytes
+cdc_without_mark(CdcBytes text)
+{
+	CdcBytes mark = cdc_string_bytes("\xEF\xBB\xBF");
+
+	if (cdc_bytes_start_with(text, mark) && GetDatabaseEncoding() == PG_UTF8)
+		(void) cdc_get_raw(&text, mark.len);
+	return text;
 }
 
 CdcBytes

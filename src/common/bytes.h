@@ -27,6 +27,7 @@ extern void cdc_corrupt(void);
 extern void cdc_check_format(CdcBytes *in, uint8 format);
 extern uint64 cdc_hash(CdcBytes bytes, uint64 seed);
 extern Datum cdc_bytes_datum(CdcBytes bytes);
+extern CdcBytes cdc_without_mark(CdcBytes text);
 extern CdcBytes cdc_bytes_trim(CdcBytes text);
 
 static inline CdcBytes

@@ -11,9 +11,11 @@
 #include "common/guard.h"
 
 /* Cancels, deadlocks, full disks and the like say nothing about an event. */
-static bool
-may_be_held(int code)
+bool
+cdc_may_be_held(const ErrorData *error)
 {
+	int code = error->sqlerrcode;
+
 	switch (ERRCODE_TO_CATEGORY(code))
 	{
 		case ERRCODE_CONNECTION_EXCEPTION:
@@ -74,7 +76,7 @@ cdc_guard(CdcGuarded work, void *arg, ErrorData **error)
 	ErrorData *caught;
 	bool keep = cdc_guard_all(work, arg, &caught);
 
-	if (caught != NULL && (error == NULL || !may_be_held(caught->sqlerrcode)))
+	if (caught != NULL && (error == NULL || !cdc_may_be_held(caught)))
 		ReThrowError(caught);
 	if (error != NULL)
 		*error = caught;

@@ -8,6 +8,7 @@
 /* Returns false to have its work undone. */
 typedef bool (*CdcGuarded)(void *arg);
 
+extern bool cdc_may_be_held(const ErrorData *error);
 extern bool cdc_guard(CdcGuarded work, void *arg, ErrorData **error);
 extern bool cdc_guard_all(CdcGuarded work, void *arg, ErrorData **error);
 extern char *cdc_error_text(const ErrorData *error);

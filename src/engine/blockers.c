@@ -19,6 +19,7 @@
 #include "common/guard.h"
 #include "engine/aftermath.h"
 #include "engine/blame.h"
+#include "engine/cascade.h"
 #include "engine/change.h"
 
 #define MAX_BLOCKERS 8
@@ -200,17 +201,10 @@ find_child(Search *search, const CdcRun *child, CdcRow *old)
 	foreach(cell, copyObject(RelationGetFKeyList(rel)))
 	{
 		const ForeignKeyCacheInfo *link = lfirst(cell);
-		StringInfoData condition;
 
 		if (link->confrelid != target->reg->relid)
 			continue;
-		initStringInfo(&condition);
-		for (int i = 0; i < link->nkeys; i++)
-			appendStringInfo(&condition, "%s($1[1]).%s %s t.%s", i > 0 ? " AND " : "",
-							 cdc_rows_column(target->rel, link->confkey[i]),
-							 cdc_sql_operator(link->conpfeqop[i]),
-							 cdc_rows_column(rel, link->conkey[i]));
-		wait_for_rows(search, child->reg, rel, condition.data, old,
+		wait_for_rows(search, child->reg, rel, cdc_refers_to_row(target->rel, rel, link), old,
 					  child == search->step->run ? 2 : 1);
 	}
 	cdc_scope_end(&scope);
@@ -249,6 +243,13 @@ run_search(void *arg)
 				find_child(search, child, old);
 			else
 				add_wait(search, lfirst_oid(cell), CDC_NO_BYTES);
+		}
+
+		/* The row in a cascade's way may be several tables further on. */
+		foreach(cell, run->links->cascades ? run->session->runs : NIL)
+		{
+			if (((CdcRun *) lfirst(cell))->order >= run->order)
+				add_wait(search, ((CdcRun *) lfirst(cell))->reg->relid, CDC_NO_BYTES);
 		}
 	}
 	cdc_scope_end(&scope);

@@ -4,16 +4,21 @@
  *
  * An event whose id is known with another fingerprint is never applied.  It is
  * only a suspect, though: its fingerprint also changes when the table does.  The
- * recorded JSON then decides between a duplicate and a conflict.
+ * recorded JSON then decides between a duplicate and a conflict, or if there is
+ * none and the table has changed, the key, op and version.
  */
 #include "postgres.h"
 
+#include "catalog/present.h"
 #include "codec/json.h"
 #include "common/guard.h"
 #include "engine/dedupe.h"
 #include "engine/failure.h"
 #include "store/ledger.h"
 #include "store/map.h"
+
+/* Past this many rivals for one id, a repeat of one of them is held again. */
+#define MAX_RIVALS 64
 
 void
 cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt, const CdcHold *hold,
@@ -58,18 +63,23 @@ check_ledger(CdcRun *run)
 			old = cdc_ledger_entry(entry->value);
 
 		if (entry->value.len == 0 || (place == 1 && old.batch == 0 && entry->tag == 0) ||
-			(old.discarded && old.fingerprint != new.fingerprint))
+			(old.discarded && !cdc_same_content(old.fingerprint, new.fingerprint)))
 		{
 			cdc_map_set(ledger, entry, cdc_ledger_value(&value, new));
 			entry->tag = 1;
 		}
-		else if (old.fingerprint == new.fingerprint)
+		else if (cdc_same_content(old.fingerprint, new.fingerprint))
 		{
 			cdc_set_outcome(round, seq, CDC_DUPLICATE);
 			round->duplicates++;
 		}
 		else
-			cdc_note_add(round, seq, &(CdcNote){.suspect = true, .batch = old.batch});
+		{
+			CdcNote note = {.suspect = true, .batch = old.batch};
+
+			note.altered = !cdc_same_layout(old.fingerprint, new.fingerprint);
+			cdc_note_add(round, seq, &note);
+		}
 	}
 	cdc_map_close(ledger);
 }
@@ -85,7 +95,7 @@ cdc_dedupe(CdcRun *run)
 static bool
 same_json(Jsonb *a, Jsonb *b)
 {
-	return a == NULL || b == NULL ? a == b : compareJsonbContainers(&a->root, &b->root) == 0;
+	return a == b || (a != NULL && b != NULL && compareJsonbContainers(&a->root, &b->root) == 0);
 }
 
 static bool
@@ -127,21 +137,27 @@ repeats_held(CdcRun *run, const CdcDelivery *held, const CdcDelivery *event, Cdc
 }
 
 static bool
-repeats_logged(CdcRun *run, const CdcDelivery *event, CdcBytes version, int64 number)
+repeats_logged(CdcRun *run, const CdcHold *hold, CdcBytes version, const CdcNote *note)
 {
+	const CdcDelivery *event = &hold->event;
 	CdcBatch batch = {0};
 	CdcScan scan;
 
-	if (cdc_log_find(&scan, run->reg->relid, false, number, NULL))
+	if (cdc_log_find(&scan, run->reg->relid, false, note->batch, NULL))
 		batch = cdc_log_read(&scan, true);
 	cdc_scan_close(&scan);
 	for (int i = 0; i < batch.count; i++)
 	{
 		const CdcLogged *logged = &batch.events[i];
+		CdcDelivery first = logged->event;
 
-		if ((logged->status == CDC_APPLIED || logged->status == CDC_STALE) &&
-			cdc_bytes_equal(logged->event.version, version) &&
-			same_but_for_version(&logged->event, event))
+		if ((logged->status != CDC_APPLIED && logged->status != CDC_STALE) ||
+			!cdc_bytes_equal(first.id, event->id) || !cdc_bytes_equal(first.version, version))
+			continue;
+		if (first.data == NULL && note->altered &&
+			same_json(cdc_row_json(run->reg, logged->key, false), hold->key))
+			first.data = event->data;
+		if (same_but_for_version(&first, event))
 			return true;
 	}
 	return false;
@@ -152,18 +168,18 @@ repeats_logged(CdcRun *run, const CdcDelivery *event, CdcBytes version, int64 nu
  * held one with its id.  "version" is its resolved version.
  */
 bool
-cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, int64 batch)
+cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, const CdcNote *note)
 {
 	bool found = false;
 	CdcScan scan;
 
 	cdc_holds_scan_identity(&scan, run->reg->relid, event->identity, NULL);
-	while (!found && cdc_scan_next(&scan))
+	for (int i = 0; i < MAX_RIVALS && !found && cdc_scan_next(&scan); i++)
 	{
 		CdcHold other = cdc_hold_read(&scan);
 
 		found = other.id != event->id && repeats_held(run, &other.event, &event->event, version);
 	}
 	cdc_scan_close(&scan);
-	return found || (batch != 0 && repeats_logged(run, &event->event, version, batch));
+	return found || (note->batch != 0 && repeats_logged(run, event, version, note));
 }

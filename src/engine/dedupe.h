@@ -5,13 +5,13 @@
 #ifndef CDC_DEDUPE_H
 #define CDC_DEDUPE_H
 
+#include "engine/failure.h"
 #include "engine/receipt.h"
-#include "engine/session.h"
 #include "store/holds.h"
 
 extern void cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt,
 						   const CdcHold *hold, StringInfo scratch);
 extern void cdc_dedupe(CdcRun *run);
-extern bool cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, int64 batch);
+extern bool cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, const CdcNote *note);
 
 #endif

@@ -11,6 +11,8 @@
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "common/guard.h"
 #include "common/sql.h"
@@ -79,15 +81,32 @@ admit_name(CdcRun *run, const char *name)
 	return true;
 }
 
+/* Whoever owns a type can give it checks, which would run as the target's owner. */
+static Oid
+trusted_type(const CdcTarget *target, Oid type, int32 *typmod)
+{
+	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	Oid base = getBaseType(type);
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", type);
+	owner = ((Form_pg_type) GETSTRUCT(tuple))->typowner;
+	ReleaseSysCache(tuple);
+	if (type_is_enum(type) || has_privs_of_role(owner, target->rel->rd_rel->relowner))
+		return type;
+	*typmod = -1;
+	return base != type ? trusted_type(target, base, typmod) : TEXTOID;
+}
+
 /* Returns false if the column cannot be added.  Pointers to columns go stale. */
 bool
 cdc_drift_add_column(CdcRun *run, const char *name, Oid type, int32 typmod)
 {
+	type = trusted_type(run->target, type, &typmod);
 	return admit_name(run, name) &&
 		   alter_target(run, psprintf("ADD COLUMN %s %s", quote_identifier(name),
-									  format_type_extended(type, typmod,
-														   FORMAT_TYPE_TYPEMOD_GIVEN |
-															   FORMAT_TYPE_FORCE_QUALIFY)));
+									  cdc_sql_type(type, typmod)));
 }
 
 static Oid

@@ -25,7 +25,8 @@ put_note(StringInfo buf, const CdcNote *note)
 {
 	ListCell *cell;
 
-	cdc_put_byte(buf, note->waits_on_key << 2 | note->suspect << 1 | note->again);
+	cdc_put_byte(buf, note->altered << 3 | note->waits_on_key << 2 |
+						  note->suspect << 1 | note->again);
 	cdc_put_varint(buf, note->batch);
 	put_string(buf, note->reason);
 	put_string(buf, note->detail);
@@ -46,6 +47,7 @@ cdc_get_note(CdcBytes *in)
 	CdcNote note = {
 		.waits_on_key = (flags & 4) != 0, .suspect = (flags & 2) != 0, .again = (flags & 1) != 0};
 
+	note.altered = (flags & 8) != 0;
 	note.batch = (int64) cdc_get_varint(in);
 	note.reason = get_string(in);
 	note.detail = get_string(in);

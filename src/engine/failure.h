@@ -19,6 +19,7 @@ typedef struct CdcNote
 
 	/* Instead of the above: its id is known, with other content in this batch. */
 	bool suspect;
+	bool altered; /* and the table's columns have changed since */
 	int64 batch;
 } CdcNote;
 

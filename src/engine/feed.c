@@ -15,6 +15,7 @@
 #include "catalog/present.h"
 #include "engine/feed.h"
 #include "history/journal.h"
+#include "store/holds.h"
 #include "writer/rows.h"
 
 typedef struct Feed
@@ -220,6 +221,9 @@ cdc_commit_truncates(CdcRun *run)
 			cdc_journal_add_truncate(run->reg, &truncate->stamp);
 		if (!cdc_stamp_below(run->reg->floor, &truncate->stamp))
 			continue;
+
+		/* Older held events have nothing left to wait for. */
+		cdc_holds_wake_all(run->reg->relid);
 		old = MemoryContextSwitchTo(run->session->context);
 		run->reg->floor = floor = palloc(sizeof(CdcStamp));
 		*floor = truncate->stamp;

@@ -17,6 +17,7 @@
 #include "engine/drift.h"
 #include "engine/intake.h"
 #include "history/history.h"
+#include "store/ledger.h"
 
 /* First bytes of identities, beside those of CdcIdForm.  These numbers are stored. */
 #define IDENTITY_DERIVED 4
@@ -30,12 +31,14 @@ typedef struct Intake
 	int next;
 	MemoryContext scratch;
 	CdcConverter converter;
+	uint16 layout;
 	bool plain_rows; /* a row's bytes can be hashed as they are */
 
 	/* The event in hand. */
 	CdcEvent event;
 	CdcReceipt receipt;
 	bool converted;
+	bool inferred; /* its version is the target's first */
 	StringInfoData version;
 	StringInfoData identity;
 	StringInfoData record;
@@ -57,14 +60,16 @@ read_version(Intake *intake, CdcBytes given)
 	int nparts = reg->shape->nparts;
 
 	intake->converter.reason = CDC_REASON_BAD_VERSION;
+	intake->inferred = false;
 	intake->event.unversioned = cdc_version_is_absent(given);
 	if (intake->event.unversioned)
 		return;
 	intake->version.len = 0;
 	cdc_version_resolve(reg->shape, given, &intake->version);
-	reg->changed |= nparts != reg->shape->nparts;
+	intake->inferred = nparts != reg->shape->nparts;
+	reg->changed |= intake->inferred;
 	if (OidIsValid(reg->history))
-		cdc_history_check_version(reg->shape, cdc_buffer_bytes(&intake->version));
+		cdc_history_check_version(reg, cdc_buffer_bytes(&intake->version));
 	intake->event.stamp.version = cdc_buffer_bytes(&intake->version);
 }
 
@@ -91,7 +96,8 @@ read_event(Intake *intake, const CdcInput *input)
 	if (delivery->op == CDC_OP_UNKNOWN)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("\"%s\" is not an operation", cdc_bytes_string(delivery->op_text)),
+				 delivery->op_text.len == 0 ? errmsg("the event has no operation") :
+											  errmsg("\"%s\" is not an operation", cdc_bytes_string(delivery->op_text)),
 				 errhint("Use insert, update, delete or truncate.")));
 	converter->reason = CDC_REASON_BAD_VALUE;
 	if (delivery->id.len > CDC_MAX_PACKED_ID_SIZE)
@@ -168,6 +174,7 @@ identify(Intake *intake, const CdcInput *input)
 	if (input->event.id.len > 0 && input->event.id.len <= CDC_MAX_PACKED_ID_SIZE)
 	{
 		intake->receipt.identity = input->event.id;
+		intake->receipt.fingerprint = cdc_with_layout(intake->receipt.fingerprint, intake->layout);
 		return;
 	}
 	if (event->unversioned && input->event.id.len == 0)
@@ -263,6 +270,10 @@ add_to_round(Intake *intake, const CdcInput *input)
 		event->unversioned = false;
 	}
 	judge(intake, input);
+
+	/* A bad event must not decide what the good ones have to look like. */
+	if (intake->inferred && receipt->reason.len > 0)
+		intake->run->reg->shape->nparts = 0;
 	if (!intake->converted || (receipt->reason.len > 0 && input->origin == CDC_FROM_MERGE))
 		event->row = input->row;
 
@@ -302,6 +313,7 @@ static void
 prepare(Intake *intake, CdcRun *run)
 {
 	CdcRound *round = cdc_run_round(run);
+	uint64 layout = 0;
 	Size needed = (round->count + intake->count) / 4 + 1;
 
 	if (GetMemoryChunkSpace(round->outcomes) < needed + 64)
@@ -320,7 +332,14 @@ prepare(Intake *intake, CdcRun *run)
 	cdc_converter_init(&intake->converter, run->target, run->unchecked);
 	intake->plain_rows = run->target->ncolumns == run->reg->first_columns;
 	for (int i = 0; i < run->target->ncolumns; i++)
-		intake->plain_rows &= run->target->columns[i].type.tag != CDC_TAG_JSONB;
+	{
+		const CdcColumn *column = &run->target->columns[i];
+		uint64 type = (uint64) (uint32) column->type.typmod << 8 | column->type.tag;
+
+		intake->plain_rows &= column->type.tag != CDC_TAG_JSONB;
+		layout = cdc_hash(CDC_NO_BYTES, layout ^ type);
+	}
+	intake->layout = (uint16) layout;
 	intake->version = cdc_small_buffer();
 	intake->identity = cdc_small_buffer();
 	intake->record = cdc_small_buffer();
@@ -341,11 +360,14 @@ cdc_intake(CdcRun *run, const CdcInput *inputs, int count)
 	cdc_target_become_owner(run->target, &scope);
 	cdc_scope_pin_formats(&scope);
 	old = MemoryContextSwitchTo(intake.scratch);
-	while (!cdc_guard(take_events, &intake, &error))
+	while (!cdc_guard_all(take_events, &intake, &error))
 	{
 		const char *column = intake.converter.column;
 
-		if (intake.converted)
+		/* Some input functions give bad text no SQLSTATE. */
+		bool bad_text = column != NULL && error->sqlerrcode == ERRCODE_INTERNAL_ERROR;
+
+		if (intake.converted || !(bad_text || cdc_may_be_held(error)))
 			ReThrowError(error);
 		hold_for(&intake, intake.converter.reason,
 				 column ? psprintf("column \"%s\": %s", column, cdc_error_text(error)) :

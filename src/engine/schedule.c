@@ -20,6 +20,7 @@
 #include "engine/chunk.h"
 #include "engine/deferred.h"
 #include "engine/feed.h"
+#include "engine/knots.h"
 #include "engine/schedule.h"
 #include "engine/untangle.h"
 #include "engine/wake.h"
@@ -29,6 +30,9 @@
 #define KEY_IS_MOVED 0
 #define KEY_HAS_EVENT 1
 
+/* A replay that leaves this many failures for each success has been slow. */
+#define SLOW_PASS 8
+
 typedef struct Attempt
 {
 	CdcSession *session;
@@ -37,6 +41,7 @@ typedef struct Attempt
 	CdcSorter *by_key;
 	CdcSorter *by_version;
 	CdcSpool *failures;
+	HTAB *knots; /* while failures are queued by what they wait for */
 	StringInfoData order;
 } Attempt;
 
@@ -48,6 +53,8 @@ queue_for_replay(Attempt *attempt, CdcRun *run, const CdcEvent *event, CdcBytes 
 	StringInfo order = &attempt->order;
 
 	order->len = 0;
+	if (attempt->knots != NULL)
+		cdc_put_uint64(order, cdc_knot_depth(attempt->knots, run, event->key));
 	cdc_put_byte(order, run->round->has_unversioned ? 2 : event->stamp.version.len > 0);
 	cdc_put_order(order, run, event);
 	cdc_put_byte(order, event->stamp.rank);
@@ -140,13 +147,16 @@ coalesce(Attempt *attempt, CdcRun *run)
 
 /* Replays the failures so far, and whatever else is queued.  Counts the steps that succeed. */
 static bool
-replay(Attempt *attempt, int64 *succeeded)
+replay(Attempt *attempt, bool by_waits, int64 *succeeded)
 {
 	CdcSpool *earlier = attempt->failures;
 	CdcChunk chunk;
 	CdcBytes order;
 	CdcBytes record;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc knots", ALLOCSET_DEFAULT_SIZES);
 
+	attempt->knots = by_waits ? cdc_tie_knots(attempt->session, earlier, scratch) : NULL;
 	attempt->failures = cdc_spool_create();
 	for (cdc_spool_rewind(earlier); cdc_spool_next(earlier, &record);)
 	{
@@ -159,6 +169,8 @@ replay(Attempt *attempt, int64 *succeeded)
 		list_free_deep(failure.note.waits);
 	}
 	cdc_spool_free(earlier);
+	attempt->knots = NULL;
+	MemoryContextDelete(scratch);
 
 	begin_chunk(attempt, &chunk, CDC_REPLAY);
 	while (!chunk.gave_up && cdc_sorter_next(attempt->by_version, &order, &record))
@@ -209,6 +221,7 @@ note_failures(Attempt *attempt)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "cdc failure", ALLOCSET_DEFAULT_SIZES);
+	HTAB *calm = cdc_key_set();
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 	CdcBytes record;
 
@@ -217,10 +230,11 @@ note_failures(Attempt *attempt)
 	{
 		CdcFailure failure = cdc_get_failure(attempt->session, record);
 
-		failure.note.again = cdc_is_entangled(&failure);
+		failure.note.again = cdc_is_entangled(&failure, calm);
 		failure.note.waits_on_key = failure.retry != CDC_RETRY_NEVER;
 		cdc_note_add(failure.run->round, failure.event.seq, &failure.note);
 	}
+	hash_destroy(calm);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 }
@@ -242,7 +256,10 @@ apply_all(Attempt *attempt)
 		return true;
 	do
 	{
-		if (!replay(attempt, &succeeded))
+		/* In version order, each pass would free just one link of a chain. */
+		bool slow = succeeded > 0 && succeeded * SLOW_PASS < cdc_spool_count(attempt->failures);
+
+		if (!replay(attempt, slow, &succeeded))
 			return false;
 	} while (cdc_spool_count(attempt->failures) > 0 &&
 			 (succeeded > 0 || cdc_untangle(attempt->session, attempt->failures)));
@@ -272,6 +289,7 @@ prepare_run(CdcRun *run)
 {
 	const CdcTarget *target = run->target;
 	CdcRules *rules = &run->round->rules;
+	ListCell *cell;
 
 	*rules = (CdcRules){.ncolumns = target->ncolumns,
 						.key_column = target->keys[0],
@@ -290,6 +308,8 @@ prepare_run(CdcRun *run)
 	run->round->has_waiters = cdc_has_waiters(run);
 	if (rules->history)
 		cdc_history_follow(run->target);
+	foreach(cell, run->links->cascades ? run->session->runs : NIL)
+		cdc_run_open(lfirst(cell));
 }
 
 static bool
@@ -299,7 +319,7 @@ order_matters(const Attempt *attempt, const CdcRun *run)
 
 	if (!run->round->has_removals && !run->links->update_cascades)
 		return false;
-	foreach(cell, attempt->runs)
+	foreach(cell, run->links->cascades ? attempt->session->runs : attempt->runs)
 	{
 		if (list_member_oid(run->children, ((CdcRun *) lfirst(cell))->reg->relid))
 			return true;

@@ -144,7 +144,7 @@ explain(Settler *settler, CdcHold *hold)
 	hold->reason = CDC_REASON_ID_CONFLICT;
 	hold->detail =
 		"Another event came first with this id and other content. Discard this one, or send it under a new id.";
-	if (cdc_is_repeat(settler->run, hold, settler->event.stamp.version, settler->note.batch))
+	if (cdc_is_repeat(settler->run, hold, settler->event.stamp.version, &settler->note))
 		settler->outcome = CDC_DUPLICATE;
 }
 

@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "engine/aftermath.h"
+#include "engine/cascade.h"
 #include "engine/change.h"
 #include "engine/failure.h"
 #include "engine/step.h"
@@ -236,7 +237,12 @@ write_side(Work *work, Side *side)
 		live = false;
 	}
 	if (!live && !state->rules->soft)
+	{
+		cdc_check_cascade(work->step->run, old, side->key_bytes, cdc_state_newest(state));
 		return writer->remove(writer, old);
+	}
+	if (old == NULL && !cdc_step_is_move(work->step))
+		cdc_check_not_cascaded(work->step, state);
 
 	row = cdc_change_row(work->target, state, side->key, old, &set, &differs);
 	cdc_signal_references(work->step, work->results, row);

@@ -97,9 +97,35 @@ resting_on(CdcSession *session, Oid target, CdcBytes key, bool wake)
 	return holds;
 }
 
-/* Whether events that were not in this round might go through along with it. */
+/* An empty set of hashed keys. */
+HTAB *
+cdc_key_set(void)
+{
+	HASHCTL control = {
+		.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = CurrentMemoryContext};
+
+	return hash_create("cdc keys", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static bool
+has_resting(CdcSession *session, Oid target, CdcBytes key, HTAB *calm)
+{
+	uint64 hash = cdc_hash(key, target);
+
+	if (hash_search(calm, &hash, HASH_FIND, NULL) != NULL)
+		return false;
+	if (resting_on(session, target, key, false) != NIL)
+		return true;
+	(void) hash_search(calm, &hash, HASH_ENTER, NULL);
+	return false;
+}
+
+/*
+ * Whether events that were not in this round might go through along with it.
+ * "calm" collects the keys that have none, since finding that out reads all their holds.
+ */
 bool
-cdc_is_entangled(const CdcFailure *failure)
+cdc_is_entangled(const CdcFailure *failure, HTAB *calm)
 {
 	CdcSession *session = failure->run->session;
 	ListCell *cell;
@@ -110,19 +136,17 @@ cdc_is_entangled(const CdcFailure *failure)
 	{
 		const CdcWait *wait = lfirst(cell);
 
-		if (resting_on(session, wait->target, wait->key, false) != NIL)
+		if (has_resting(session, wait->target, wait->key, calm))
 			return true;
 	}
-	return resting_on(session, failure->run->reg->relid, failure->event.key, false) != NIL;
+	return has_resting(session, failure->run->reg->relid, failure->event.key, calm);
 }
 
 /* "holds" has ids, as Datums, of holds that are due. */
 void
 cdc_wake_entangled(CdcSession *session, List *holds)
 {
-	HASHCTL control = {
-		.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = CurrentMemoryContext};
-	HTAB *seen = hash_create("cdc keys woken", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	HTAB *seen = cdc_key_set();
 
 	for (int i = 0; i < list_length(holds); i++)
 	{

@@ -9,7 +9,8 @@
 
 extern bool cdc_has_waiters(const CdcRun *run);
 extern void cdc_wake_waiters(CdcRun *run, List *keys);
-extern bool cdc_is_entangled(const CdcFailure *failure);
+extern HTAB *cdc_key_set(void);
+extern bool cdc_is_entangled(const CdcFailure *failure, HTAB *calm);
 extern void cdc_wake_entangled(CdcSession *session, List *holds);
 
 #endif

@@ -17,11 +17,15 @@
 /* table.c */
 extern Oid cdc_history_create(CdcTarget *target, const char *name);
 extern Oid cdc_history_lookup(const CdcTarget *target, const char *name);
-extern void cdc_history_follow(CdcTarget *target);
-extern void cdc_history_rename_column(Oid history, const char *old_name, const char *new_name);
+extern char *cdc_history_retype(CdcShape *shape, Oid history);
 extern void cdc_history_stop(CdcRegistration *reg);
-extern void cdc_history_check_version(CdcShape *shape, CdcBytes version);
+extern void cdc_history_check_version(CdcRegistration *reg, CdcBytes version);
 extern Datum cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes version);
+
+/* follow.c */
+extern void cdc_history_follow(CdcTarget *target);
+extern void cdc_history_follow_command(CdcRegistration *reg);
+extern void cdc_history_rename_column(Oid history, const char *old_name, const char *new_name);
 
 /* splice.c */
 extern void cdc_history_splice(CdcTarget *target, List *entries, const List *truncates);

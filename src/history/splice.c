@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -39,7 +40,8 @@ typedef struct Splice
 	int from_place;
 	int to_place;
 	CdcType version_type;
-	List *deletes;
+	List *deletes; /* from each of these rows on */
+	List *updates; /* current rows that events in order have reached */
 	List *inserts;
 
 	/* The key being replayed. */
@@ -271,12 +273,13 @@ replay_key(Splice *splice, const Change *change, CdcRow *base)
 	rewind_to(splice, base, late);
 	splice->open = base;
 	splice->replaced = false;
-	splice->deletes = lappend(splice->deletes, base ? base : change->probe);
-	if (base != NULL)
+	if (base == NULL || late)
+		splice->deletes = lappend(splice->deletes, base ? base : change->probe);
+	if (base != NULL && splice->row != NULL)
+		take_ignored(splice);
+	if (base != NULL && late)
 	{
 		base->nulls[splice->to_place] = true;
-		if (splice->row != NULL)
-			take_ignored(splice);
 		splice->inserts = lappend(splice->inserts, base);
 		first_insert++;
 	}
@@ -291,6 +294,8 @@ replay_key(Splice *splice, const Change *change, CdcRow *base)
 						  ((CdcEntry *) list_nth(tail, i + 1))->stamp.version))
 			finish_version(splice, entry->stamp.version);
 	}
+	if (base != NULL && !late && (splice->open != base || splice->ignored != NULL))
+		splice->updates = lappend(splice->updates, base);
 
 	/* A new current row shows the user's own columns as the target has them. */
 	for (int i = 0; splice->open != NULL && list_length(splice->inserts) > first_insert &&
@@ -419,6 +424,25 @@ describe_history(Splice *splice)
 				  -1);
 }
 
+static char *
+update_sql(const Splice *splice)
+{
+	const CdcTarget *target = splice->target;
+	StringInfoData set;
+
+	initStringInfo(&set);
+	appendStringInfo(&set, CDC_VALID_TO " = k.c%d", splice->to_place + 1);
+	for (int i = -1; (i = bms_next_member(splice->ignored, i)) >= 0;)
+	{
+		if (!TupleDescAttr(RelationGetDescr(splice->rel), splice->places[i])->attgenerated)
+			appendStringInfo(&set, ", %s = k.c%d", quote_identifier(target->columns[i].name),
+							 splice->places[i] + 1);
+	}
+	return psprintf("UPDATE %s SET %s FROM %s WHERE %s AND t." CDC_VALID_FROM " OPERATOR(pg_catalog.=) k.c%d",
+					cdc_rows_table(splice->rel), set.data, cdc_rows_given(splice->rel),
+					cdc_rows_same_key(target, splice->rel), splice->from_place + 1);
+}
+
 /*
  * The entries are those of events just applied to the target, each with at least
  * the key in its row.  "truncates" has the stamps of all the target's truncates.
@@ -448,6 +472,7 @@ cdc_history_splice(CdcTarget *target, List *entries, const List *truncates)
 						  cdc_rows_table(splice.rel), cdc_rows_given(splice.rel),
 						  cdc_rows_same_key(target, splice.rel), at_least),
 				 splice.deletes, NULL, NULL);
+	cdc_rows_run(target, splice.rel, update_sql(&splice), splice.updates, NULL, NULL);
 	cdc_rows_insert_all(target, splice.rel, splice.inserts);
 
 	cdc_map_close(splice.journal);

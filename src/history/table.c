@@ -1,6 +1,6 @@
 /*
  * table.c
- *	  Creating the history table, and keeping its columns like the target's.
+ *	  Creating the history table, and the type of its period.
  *
  * valid_from has the version's own type.  Several numbers make a numeric array,
  * and other composite versions a row type made for the purpose.  Until the type
@@ -94,10 +94,21 @@ cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes version)
 	return cdc_value_convert(type, cdc_get_bytes(&given), &isnull);
 }
 
-/* Raises an error for a version that valid_from cannot hold exactly. */
-void
-cdc_history_check_version(CdcShape *shape, CdcBytes version)
+static bool
+fits_bigint(CdcBytes number)
 {
+	char *end;
+
+	errno = 0;
+	(void) strtoi64(cdc_value_text(number), &end, 10);
+	return errno == 0 && *end == '\0';
+}
+
+/* Widens an inferred bigint, or raises an error, if valid_from cannot hold the version exactly. */
+void
+cdc_history_check_version(CdcRegistration *reg, CdcBytes version)
+{
+	CdcShape *shape = reg->shape;
 	CdcBytes given = CDC_NO_BYTES;
 
 	for (int i = 0; i < shape->nparts && given.len == 0; i++)
@@ -110,7 +121,12 @@ cdc_history_check_version(CdcShape *shape, CdcBytes version)
 		CdcBytes part = cdc_get_bytes(&given);
 		bool isnull;
 
-		if (shape->parts[i].tag == CDC_TAG_INT && version_type(shape) != NUMERICARRAYOID)
+		if (version_type(shape) == INT8OID && !reg->shape_declared && !fits_bigint(part))
+		{
+			cdc_shape_widen(shape);
+			reg->changed = true;
+		}
+		else if (shape->parts[i].tag == CDC_TAG_INT && version_type(shape) != NUMERICARRAYOID)
 			(void) cdc_value_convert(&shape->parts[i], part, &isnull);
 		else if (shape->parts[i].tag == CDC_TAG_DATE && cdc_value_tag(part) != CDC_TAG_DATE)
 			ereport(ERROR,
@@ -133,89 +149,33 @@ is_row_type_of(const CdcShape *shape, Oid type)
 	return !OidIsValid(get_atttype(relid, (AttrNumber) (shape->nparts + 1)));
 }
 
-/* Before the first event, any rows are those that the target began with. */
-static void
-follow_version_type(CdcShape *shape, Oid history, StringInfo actions)
+/*
+ * Actions for ALTER TABLE, each after a comma, that give the period the versions'
+ * type.  Only a bigint is ever widened.  Otherwise no event has come yet, and any
+ * rows are those that the target began with.
+ */
+char *
+cdc_history_retype(CdcShape *shape, Oid history)
 {
 	Oid wanted = version_type(shape);
 	Oid type = get_atttype(history, get_attnum(history, CDC_VALID_FROM));
+	char *least;
 	char *sql;
 
 	if (shape->nparts == 0 || (OidIsValid(wanted) ? type == wanted : is_row_type_of(shape, type)))
-		return;
+		return pstrdup("");
+	least = quote_literal_cstr(version_text(shape, CDC_NO_BYTES));
+	if (type == INT8OID && wanted == NUMERICOID)
+		return psprintf(", ALTER " CDC_VALID_FROM " TYPE numeric USING CASE WHEN " CDC_VALID_FROM
+						" OPERATOR(pg_catalog.=) '%lld' THEN %s::numeric ELSE " CDC_VALID_FROM " END"
+						", ALTER " CDC_VALID_TO " TYPE numeric",
+						(long long) PG_INT64_MIN, least);
 	if (!OidIsValid(wanted))
 		sql = create_row_type(shape, history);
 	else
 		sql = shape->nparts == 1 ? part_sql(&shape->parts[0]) : cdc_sql_type(wanted, -1);
-	appendStringInfo(actions,
-					 ", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO
-					 " TYPE %s USING NULL",
-					 sql, quote_literal_cstr(version_text(shape, CDC_NO_BYTES)), sql);
-}
-
-static void
-follow_column(Form_pg_attribute column, Relation history, StringInfo actions)
-{
-	const char *name = quote_identifier(NameStr(column->attname));
-	AttrNumber attnum = get_attnum(RelationGetRelid(history), NameStr(column->attname));
-	Form_pg_attribute copy =
-		attnum > 0 ? TupleDescAttr(RelationGetDescr(history), attnum - 1) : NULL;
-	char *type;
-
-	if (strcmp(name, CDC_VALID_FROM) == 0 || strcmp(name, CDC_VALID_TO) == 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_DUPLICATE_COLUMN),
-				 errmsg("a target with history cannot have a column named \"%s\"", name),
-				 errhint("Rename the column.")));
-	if (copy != NULL && copy->attnotnull)
-		appendStringInfo(actions, ", ALTER %s DROP NOT NULL", name);
-	if (copy != NULL && copy->atttypid == column->atttypid && copy->atttypmod == column->atttypmod)
-		return;
-	type = cdc_sql_type(column->atttypid, column->atttypmod);
-	if (copy == NULL)
-		appendStringInfo(actions, ", ADD %s %s", name, type);
-	else if (copy->attgenerated)
-		appendStringInfo(actions, ", ALTER %s TYPE %s", name, type);
-	else
-		appendStringInfo(actions, ", ALTER %s TYPE %s USING %s::%s", name, type, name, type);
-}
-
-/* Adds and retypes columns.  Those that the target has lost stay. */
-void
-cdc_history_follow(CdcTarget *target)
-{
-	Oid relid = target->reg->history;
-	Relation history = table_open(relid, RowExclusiveLock);
-	TupleDesc desc = RelationGetDescr(target->rel);
-	StringInfoData actions;
-	CdcScope scope;
-
-	if (get_attnum(relid, CDC_VALID_FROM) <= 0 || get_attnum(relid, CDC_VALID_TO) <= 0)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_UNDEFINED_COLUMN),
-			 errmsg("history table \"%s\" lacks " CDC_VALID_FROM " or " CDC_VALID_TO,
-					RelationGetRelationName(history)),
-			 errhint(
-				 "Restore the columns, or stop keeping history with cdc.register(..., history => '').")));
-	initStringInfo(&actions);
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			follow_column(TupleDescAttr(desc, i), history, &actions);
-	}
-	table_close(history, NoLock);
-
-	cdc_target_become_owner(target, &scope);
-	cdc_scope_pin_formats(&scope);
-
-	/* Citus could not send a new type after a parallel command; it sends it when needed. */
-	if (cdc_has_citus())
-		cdc_scope_set(&scope, "citus.enable_create_type_propagation", "off");
-	follow_version_type(target->reg->shape, relid, &actions);
-	if (actions.len > 0)
-		run(psprintf("ALTER TABLE %s %s", cdc_sql_relation(relid), actions.data + 2));
-	cdc_scope_end(&scope);
+	return psprintf(", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO " TYPE %s USING NULL",
+					sql, least, sql);
 }
 
 /* An unqualified name is in the target's schema. */
@@ -280,26 +240,6 @@ cdc_history_create(CdcTarget *target, const char *name)
 				 errmsg("a history table cannot be temporary"),
 				 errhint("Name a table in an ordinary schema.")));
 	return relid;
-}
-
-static void
-rename_column(Oid history, const char *old_name, const char *new_name)
-{
-	run(psprintf("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history), quote_identifier(old_name),
-				 quote_identifier(new_name)));
-}
-
-/* A column left from one that the target dropped makes way. */
-void
-cdc_history_rename_column(Oid history, const char *old_name, const char *new_name)
-{
-	AttrNumber taken = get_attnum(history, new_name);
-
-	if (get_attnum(history, old_name) <= 0)
-		return;
-	if (taken > 0 && strcmp(new_name, CDC_VALID_FROM) != 0 && strcmp(new_name, CDC_VALID_TO) != 0)
-		rename_column(history, new_name, makeObjectName(new_name, NULL, psprintf("old%d", taken)));
-	rename_column(history, old_name, new_name);
 }
 
 /* The table stays as it is. */

@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/enroll.h"
 #include "common/arguments.h"
+#include "common/guard.h"
 #include "common/progress.h"
 #include "engine/engine.h"
 #include "input/report.h"
@@ -22,6 +24,7 @@ typedef struct Call
 	int64 room; /* for more events */
 	int64 max_held;
 	int64 held;
+	List *targets; /* still to be applied */
 } Call;
 
 static void
@@ -34,10 +37,13 @@ put_counts(Call *call, Oid target, CdcCounts counts)
 		tuplestore_putvalues(call->result->setResult, call->result->setDesc, values, nulls);
 }
 
-/* Applies those of "targets" that the session has, and takes them off the list. */
-static List *
-apply_session(Call *call, CdcSession *session, List *targets)
+/* Applies the first target and those tied to it, and takes them off the list. */
+static bool
+apply_first(void *arg)
 {
+	Call *call = arg;
+	List *targets = list_copy(call->targets);
+	CdcSession *session = cdc_session_begin(linitial_oid(targets), true)->session;
 	ListCell *cell;
 
 	cdc_progress_start(CDC_COMMAND_APPLY, linitial_oid(targets));
@@ -56,7 +62,30 @@ apply_session(Call *call, CdcSession *session, List *targets)
 	foreach(cell, session->runs)
 		put_counts(call, ((CdcRun *) lfirst(cell))->reg->relid, ((CdcRun *) lfirst(cell))->counts);
 	cdc_session_end(session);
-	return targets;
+	call->targets = targets;
+	return true;
+}
+
+/*
+ * Among several targets, one that cannot be applied to must not stop the others.
+ * A job that gives max_held wants to fail.
+ */
+static bool
+attempt(Call *call, bool several, Oid target, CdcGuarded work, void *arg)
+{
+	int64 room = call->room;
+	ErrorData *error;
+
+	if (!several || call->max_held != CDC_NO_LIMIT)
+		return work(arg);
+	if (cdc_guard(work, arg, &error))
+		return true;
+	ereport(WARNING,
+			(errcode(error->sqlerrcode),
+			 errmsg("events for table \"%s\" stay pending", get_rel_name(target)),
+			 errdetail_internal("%s", cdc_error_text(error))));
+	call->room = room;
+	return false;
 }
 
 /* The targets that have work and that we may apply, locked along with their relatives. */
@@ -89,23 +118,27 @@ lock_targets_with_work(void)
 	return targets;
 }
 
+static bool
+enroll(void *target)
+{
+	cdc_enroll_with_defaults(*(Oid *) target);
+	return true;
+}
+
 /* Some may have been dropped or unregistered while we waited. */
 static List *
-enroll_targets(List *targets)
+enroll_targets(Call *call, List *targets)
 {
+	bool several = list_length(targets) > 1;
 	ListCell *cell;
 
 	foreach(cell, targets)
 	{
 		Oid target = lfirst_oid(cell);
 
-		if (!OidIsValid(cdc_relation_owner(target)))
-			targets = foreach_delete_current(targets, cell);
-		else if (cdc_is_registered(target))
-			continue;
-		else if (cdc_log_has_pending(target))
-			cdc_enroll_with_defaults(target);
-		else
+		if (!OidIsValid(cdc_relation_owner(target)) ||
+			!(cdc_is_registered(target) ||
+			  (cdc_log_has_pending(target) && attempt(call, several, target, enroll, &target))))
 			targets = foreach_delete_current(targets, cell);
 	}
 	return targets;
@@ -117,12 +150,12 @@ cdc_apply(PG_FUNCTION_ARGS)
 	Call call = {
 		(ReturnSetInfo *) fcinfo->resultinfo, PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0),
 		cdc_limit_argument(fcinfo, 1, "max_events"), cdc_limit_argument(fcinfo, 2, "max_held")};
-	List *targets;
+	bool several;
 
 	InitMaterializedSRF(fcinfo, 0);
 	cdc_check_not_read_only();
 	if (PG_ARGISNULL(0))
-		targets = enroll_targets(lock_targets_with_work());
+		call.targets = enroll_targets(&call, lock_targets_with_work());
 	else
 	{
 		cdc_check_right(call.only, CDC_WRITE);
@@ -134,10 +167,13 @@ cdc_apply(PG_FUNCTION_ARGS)
 			put_counts(&call, call.only, (CdcCounts){0});
 			return (Datum) 0;
 		}
-		targets = list_make1_oid(call.only);
+		call.targets = list_make1_oid(call.only);
 	}
-	while (targets != NIL)
-		targets =
-			apply_session(&call, cdc_session_begin(linitial_oid(targets), true)->session, targets);
+	several = list_length(call.targets) > 1;
+	while (call.targets != NIL)
+	{
+		if (!attempt(&call, several, linitial_oid(call.targets), apply_first, &call))
+			call.targets = list_delete_first(call.targets);
+	}
 	return (Datum) 0;
 }

@@ -54,7 +54,9 @@ begin_insert(ModifyTableState *state, ResultRelInfo *info, List *private, int su
 static CdcBytes
 text_column(TupleTableSlot *row, int column)
 {
-	return row->tts_isnull[column] ? CDC_NO_BYTES : cdc_datum_bytes(row->tts_values[column]);
+	if (row->tts_isnull[column])
+		return CDC_NO_BYTES;
+	return cdc_without_mark(cdc_datum_bytes(row->tts_values[column]));
 }
 
 static Jsonb *

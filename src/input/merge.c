@@ -70,7 +70,7 @@ field_text(TupleTableSlot *row, CdcField *field)
 	if (row->tts_isnull[field->place])
 		return CDC_NO_BYTES;
 	if (field->type.tag == CDC_TAG_TEXT && !field->type.by_text)
-		return cdc_datum_bytes(row->tts_values[field->place]);
+		return cdc_without_mark(cdc_datum_bytes(row->tts_values[field->place]));
 	if (field->type.base == CHAROID)
 	{
 		field->letter = DatumGetChar(row->tts_values[field->place]);

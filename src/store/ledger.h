@@ -14,6 +14,25 @@ typedef struct CdcLedgerEntry
 	bool discarded;		/* then a corrected event may take its id */
 } CdcLedgerEntry;
 
+/* Where an event has an id, the low bits of its fingerprint stand for the table's columns. */
+static inline uint64
+cdc_with_layout(uint64 fingerprint, uint16 layout)
+{
+	return fingerprint >> 16 << 16 | layout;
+}
+
+static inline bool
+cdc_same_content(uint64 a, uint64 b)
+{
+	return a >> 16 == b >> 16;
+}
+
+static inline bool
+cdc_same_layout(uint64 a, uint64 b)
+{
+	return (uint16) a == (uint16) b;
+}
+
 static inline CdcBytes
 cdc_ledger_value(StringInfo buf, CdcLedgerEntry entry)
 {

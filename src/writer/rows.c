@@ -57,6 +57,27 @@ cdc_row_copy(Relation rel, const CdcRow *row)
 	return copy;
 }
 
+/* A copy of what a query has selected as t.*, from that column on. */
+CdcRow *
+cdc_row_of_slot(Relation rel, TupleTableSlot *slot, int from)
+{
+	CdcRow *row = cdc_row_create(rel);
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (attribute->attisdropped)
+			continue;
+		row->nulls[i] = slot->tts_isnull[from];
+		if (!row->nulls[i])
+			row->values[i] =
+				datumCopy(slot->tts_values[from], attribute->attbyval, attribute->attlen);
+		from++;
+	}
+	return row;
+}
+
 /* A row that has only the key, from a row of tagged values. */
 CdcRow *
 cdc_row_of_key(CdcTarget *target, CdcBytes row)
@@ -262,22 +283,8 @@ keep_row(TupleTableSlot *slot, void *arg)
 {
 	Lookup *lookup = arg;
 	MemoryContext old = MemoryContextSwitchTo(lookup->context);
-	CdcRow *row = cdc_row_create(lookup->rel);
-	int from = 1;
 
-	for (int i = 0; i < RelationGetNumberOfAttributes(lookup->rel); i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(lookup->rel), i);
-
-		if (attribute->attisdropped)
-			continue;
-		row->nulls[i] = slot->tts_isnull[from];
-		if (!row->nulls[i])
-			row->values[i] =
-				datumCopy(slot->tts_values[from], attribute->attbyval, attribute->attlen);
-		from++;
-	}
-	lookup->found[DatumGetInt64(slot->tts_values[0]) - 1] = row;
+	lookup->found[DatumGetInt64(slot->tts_values[0]) - 1] = cdc_row_of_slot(lookup->rel, slot, 1);
 	MemoryContextSwitchTo(old);
 }
 

@@ -21,6 +21,7 @@ typedef struct CdcRow
 
 extern CdcRow *cdc_row_create(Relation rel);
 extern CdcRow *cdc_row_copy(Relation rel, const CdcRow *row);
+extern CdcRow *cdc_row_of_slot(Relation rel, TupleTableSlot *slot, int from);
 extern CdcRow *cdc_row_of_key(CdcTarget *target, CdcBytes row);
 
 /* SQL in which the table is "t", and the rows given are "k" with columns c1, c2, ... and n. */

@@ -167,6 +167,25 @@ write_rows(CdcWriter *writer, const char *sql, List *rows, int expected)
 						RelationGetRelationName(rel))));
 }
 
+/* Sending a whole row would fetch its TOASTed values. */
+static List *
+keep_only(const CdcTarget *target, List *rows, const Bitmapset *set)
+{
+	ListCell *cell;
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const CdcColumn *column = &target->columns[i];
+
+		if (column->attnum == 0 || column->is_key || column->type.byval ||
+			column->type.oid != column->type.base || bms_is_member(column->attnum, set))
+			continue;
+		foreach(cell, rows)
+			((CdcRow *) lfirst(cell))->nulls[column->attnum - 1] = true;
+	}
+	return rows;
+}
+
 static void
 write_pending(SqlWriter *self)
 {
@@ -178,7 +197,8 @@ write_pending(SqlWriter *self)
 	const char *delete = psprintf("DELETE FROM %s USING %s WHERE %s", table, given, same_key);
 	ListCell *cell;
 
-	write_rows(writer, delete, self->deletes, list_length(self->deletes));
+	write_rows(writer, delete, keep_only(writer->target, self->deletes, NULL),
+			   list_length(self->deletes));
 
 	/* One statement, so that foreign keys see the rows as never gone.  Citus has none such. */
 	if (cdc_is_distributed(writer->target))
@@ -199,7 +219,7 @@ write_pending(SqlWriter *self)
 		write_rows(writer,
 				   psprintf("UPDATE %s SET %s FROM %s WHERE %s", table, set_list(rel, group->set, "k"),
 							given, same_key),
-				   group->rows, list_length(group->rows));
+				   keep_only(writer->target, group->rows, group->set), list_length(group->rows));
 	}
 	cdc_rows_insert_all(writer->target, rel, self->inserts);
 }

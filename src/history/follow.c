@@ -1,0 +1,271 @@
+/*
+ * follow.c
+ *	  Keeping the history table's columns and owner like the target's.
+ *
+ * Old values must survive, so a column that changes its type gets no length or
+ * precision, and one that the target has lost stays.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/access.h"
+#include "common/guard.h"
+#include "common/sql.h"
+#include "history/history.h"
+
+typedef struct Review
+{
+	CdcTarget *target;
+	const Bitmapset *retyped; /* attribute numbers */
+	const CdcEntry *entry;
+	MemoryContext scratch;
+} Review;
+
+static bool
+run(void *sql)
+{
+	cdc_sql_run(sql, NULL, NULL, NULL);
+	return true;
+}
+
+/* Returns whether the column changes its type. */
+static bool
+follow_column(Form_pg_attribute column, Relation history, bool add, StringInfo actions)
+{
+	const char *name = quote_identifier(NameStr(column->attname));
+	AttrNumber attnum = get_attnum(RelationGetRelid(history), NameStr(column->attname));
+	Form_pg_attribute copy;
+	char *type;
+
+	if (strcmp(name, CDC_VALID_FROM) == 0 || strcmp(name, CDC_VALID_TO) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_COLUMN),
+				 errmsg("a target with history cannot have a column named \"%s\"", name),
+				 errhint("Give the column another name.")));
+	if (attnum <= 0)
+	{
+		if (add)
+			appendStringInfo(actions, ", ADD %s %s", name,
+							 cdc_sql_type(column->atttypid, column->atttypmod));
+		return false;
+	}
+	copy = TupleDescAttr(RelationGetDescr(history), attnum - 1);
+	if (copy->attnotnull)
+		appendStringInfo(actions, ", ALTER %s DROP NOT NULL", name);
+	if (copy->atttypid == column->atttypid &&
+		(copy->atttypmod == column->atttypmod || copy->atttypmod < 0))
+		return false;
+	type = cdc_sql_type(column->atttypid, -1);
+	appendStringInfo(actions, ", ALTER %s TYPE %s", name, type);
+	if (!copy->attgenerated)
+		appendStringInfo(actions, " USING %s::%s", name, type);
+	return true;
+}
+
+static void
+check_period_columns(Relation history)
+{
+	if (get_attnum(RelationGetRelid(history), CDC_VALID_FROM) <= 0 ||
+		get_attnum(RelationGetRelid(history), CDC_VALID_TO) <= 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("history table \"%s\" lacks " CDC_VALID_FROM " or " CDC_VALID_TO,
+						RelationGetRelationName(history)),
+				 errhint("Restore the columns, or stop keeping history with history => '' in cdc.register().")));
+}
+
+/* Returns the error, unless the table has been altered. */
+static ErrorData *
+try_to_alter(Oid history, const char *actions)
+{
+	ErrorData *error = NULL;
+
+	if (actions[0] != '\0')
+		(void) cdc_guard(run, psprintf("ALTER TABLE %s %s", cdc_sql_relation(history), actions + 2),
+						 &error);
+	return error;
+}
+
+static void
+cannot_follow(Oid history, const ErrorData *error, const char *hint)
+{
+	ereport(ERROR,
+			(errcode(error->sqlerrcode),
+			 errmsg("history table \"%s\" cannot follow its target", get_rel_name(history)),
+			 errdetail_internal("%s", cdc_error_text(error)),
+			 errhint("%s", hint)));
+}
+
+static bool
+read_entry(void *arg)
+{
+	const Review *review = arg;
+	CdcBytes rows[] = {review->entry->row, cdc_entry_carried(review->entry, NIL)};
+	CdcBytes value;
+	int number;
+	bool isnull;
+
+	for (int i = 0; i < (int) lengthof(rows); i++)
+	{
+		while (cdc_row_next(&rows[i], &number, &value))
+		{
+			CdcColumn *column = &review->target->columns[number];
+
+			if (bms_is_member(column->attnum, review->retyped))
+				(void) cdc_value_datum(&column->type, value, &isnull);
+		}
+	}
+	return true;
+}
+
+/* An event that could no longer be replayed is as good as pruned. */
+static bool
+review_entry(CdcBytes key, CdcBytes value, void *arg)
+{
+	Review *review = arg;
+	CdcRegistration *reg = review->target->reg;
+	MemoryContext old = MemoryContextSwitchTo(review->scratch);
+	ErrorData *error;
+
+	review->entry = cdc_journal_entry(key, value);
+	if (cdc_bytes_compare(review->entry->stamp.version, reg->pruned) > 0 &&
+		!cdc_guard(read_entry, review, &error))
+	{
+		MemoryContextSwitchTo(GetMemoryChunkContext(reg));
+		reg->pruned = cdc_bytes_copy(review->entry->stamp.version);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(review->scratch);
+	return true;
+}
+
+static void
+review_journal(CdcTarget *target, const Bitmapset *retyped)
+{
+	CdcMap *journal = cdc_map_open(CDC_JOURNAL, target->reg->id, NULL);
+	Review review = {target, retyped};
+
+	review.scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "cdc review", ALLOCSET_DEFAULT_SIZES);
+	cdc_map_visit(journal, cdc_journal_start(), review_entry, &review);
+	cdc_map_close(journal);
+	MemoryContextDelete(review.scratch);
+}
+
+/* Returns the attributes that have changed their type. */
+static Bitmapset *
+follow_columns(Relation target, Oid relid, bool add)
+{
+	Relation history = table_open(relid, RowExclusiveLock);
+	TupleDesc desc = RelationGetDescr(target);
+	Bitmapset *retyped = NULL;
+	StringInfoData actions;
+	ErrorData *error;
+
+	check_period_columns(history);
+	initStringInfo(&actions);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			follow_column(TupleDescAttr(desc, i), history, add, &actions))
+			retyped = bms_add_member(retyped, i + 1);
+	}
+	table_close(history, NoLock);
+	error = try_to_alter(relid, actions.data);
+	if (error != NULL)
+		cannot_follow(relid, error,
+					  "Alter the history's column first, or rename it to keep its old values apart.");
+	return retyped;
+}
+
+static void
+follow_version_type(CdcShape *shape, Oid history)
+{
+	ErrorData *error = try_to_alter(history, cdc_history_retype(shape, history));
+
+	/* A view that was made before the first event can do with numeric. */
+	if (error != NULL && shape->nparts == 1 && shape->parts[0].tag == CDC_TAG_INT &&
+		get_atttype(history, get_attnum(history, CDC_VALID_FROM)) == NUMERICOID)
+		cdc_shape_widen(shape);
+	else if (error != NULL)
+		cannot_follow(history, error,
+					  "Its versions need another type. Drop the views on it for now; "
+					  "version_type in cdc.register() settles the type from the start.");
+}
+
+/* Before events are applied. */
+void
+cdc_history_follow(CdcTarget *target)
+{
+	CdcRegistration *reg = target->reg;
+	Oid first_type = reg->shape->parts[0].oid;
+	Bitmapset *retyped;
+	CdcScope scope;
+
+	cdc_target_become_owner(target, &scope);
+	cdc_scope_pin_formats(&scope);
+
+	/* Citus could not send a new type after a parallel command; it sends it when needed. */
+	if (cdc_has_citus())
+		cdc_scope_set(&scope, "citus.enable_create_type_propagation", "off");
+	retyped = follow_columns(target->rel, reg->history, true);
+	follow_version_type(reg->shape, reg->history);
+	reg->changed |= first_type != reg->shape->parts[0].oid;
+	if (retyped != NULL)
+		review_journal(target, retyped);
+	cdc_scope_end(&scope);
+}
+
+/*
+ * At the end of an ALTER TABLE, which fails if the history cannot follow.  New
+ * columns wait for the next event: they may yet be renamed to replace old ones.
+ */
+void
+cdc_history_follow_command(CdcRegistration *reg)
+{
+	Oid owner = cdc_relation_owner(reg->relid);
+	CdcTarget *target = cdc_target_open_columns(reg);
+	Bitmapset *retyped;
+	CdcScope scope;
+
+	if (owner != reg->owner && cdc_relation_owner(reg->history) == reg->owner)
+	{
+		ATExecChangeOwner(reg->history, owner, true, AccessExclusiveLock);
+		CommandCounterIncrement();
+	}
+	cdc_target_become_owner(target, &scope);
+	cdc_scope_pin_formats(&scope);
+	retyped = follow_columns(target->rel, reg->history, false);
+	if (retyped != NULL)
+		review_journal(target, retyped);
+	cdc_scope_end(&scope);
+	cdc_target_close(target);
+}
+
+static void
+rename_column(Oid history, const char *old_name, const char *new_name)
+{
+	(void) run(psprintf("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history),
+						quote_identifier(old_name), quote_identifier(new_name)));
+}
+
+/* A column left from one that the target dropped makes way. */
+void
+cdc_history_rename_column(Oid history, const char *old_name, const char *new_name)
+{
+	AttrNumber taken = get_attnum(history, new_name);
+
+	if (get_attnum(history, old_name) <= 0)
+		return;
+	if (taken > 0 && strcmp(new_name, CDC_VALID_FROM) != 0 && strcmp(new_name, CDC_VALID_TO) != 0)
+		rename_column(history, new_name, makeObjectName(new_name, NULL, psprintf("old%d", taken)));
+	rename_column(history, old_name, new_name);
+}
