@@ -97,6 +97,8 @@ visit(CdcQueue *queue, CdcClaim *claim, CdcCommand row)
 {
 	if (row.state == CDC_COMMAND_HANDOVER)
 		return cdc_order_take_over(queue, &row);
+	if (row.state == CDC_COMMAND_LEASED && claim->still_running && claim->still_running(row.id))
+		return false;
 	if (!is_beyond(&claim->horizon, &row) && cdc_queue_lock(queue, &row, false))
 		lease(queue, claim, &row);
 	return false;

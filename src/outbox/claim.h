@@ -24,6 +24,7 @@ typedef struct CdcClaim
 	int wanted;
 	CdcHorizon horizon;
 	bool (*held_back)(const CdcHandler *handler); /* asked once there is something to claim */
+	bool (*still_running)(int64 id);			  /* here, although its lease has ended */
 	CdcClaimCallback callback;
 	void *arg;
 	bool look_ahead;

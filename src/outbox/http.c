@@ -246,6 +246,10 @@ http_prepare(CdcFlight *flight, const CdcCommand *command, const CdcHandler *han
 		cdc_option_number(settings->options, "max_response", DEFAULT_MAX_RESPONSE);
 	add_headers(request, command, settings->options);
 
+	/* libcurl's own timeout would also count the time in which we do not attend to it. */
+	flight->deadline =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), (int64) cdc_option_timeout_ms(handler));
+
 	/* An error page may repeat the request's credentials. */
 	flight->quote_response = cdc_option_flag(
 		settings->options, "error_body",
@@ -267,7 +271,6 @@ http_prepare(CdcFlight *flight, const CdcCommand *command, const CdcHandler *han
 	SET(easy, CURLOPT_PROTOCOLS, (long) (CURLPROTO_HTTP | CURLPROTO_HTTPS));
 #endif
 	SET(easy, CURLOPT_NOSIGNAL, 1L);
-	SET(easy, CURLOPT_TIMEOUT_MS, (long) cdc_option_timeout_ms(handler));
 	SET(easy, CURLOPT_USERAGENT, "cdc_apply");
 	SET(easy, CURLOPT_HTTPHEADER, request->headers);
 	SET(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) flight->size);
@@ -301,6 +304,7 @@ land(CdcFlight *flight, CURLcode code)
 	(void) curl_easy_getinfo(request->easy, CURLINFO_RETRY_AFTER, &retry_after);
 	(void) curl_easy_getinfo(request->easy, CURLINFO_OS_ERRNO, &os_error);
 	flight->landed = true;
+	flight->outcome = (CdcOutcome){0};
 	if (code != CURLE_OK && !flight->response_cut)
 	{
 		snprintf(request->error, sizeof(request->error), "%s%s%s", curl_easy_strerror(code),

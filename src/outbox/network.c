@@ -156,6 +156,19 @@ board(const CdcCommand *command, void *arg)
 		boarding->claim.wanted = 0;
 }
 
+static bool
+is_in_flight(int64 id)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &flights)
+	{
+		if (dlist_container(CdcFlight, node, iter.cur)->attempt.id == id)
+			return true;
+	}
+	return false;
+}
+
 /* Every HTTP handler gets one flight, even when the others have taken all. */
 static void
 claim_for(CdcDriver *driver, const CdcHandler *handler)
@@ -181,6 +194,7 @@ claim_for(CdcDriver *driver, const CdcHandler *handler)
 	boarding.claim.wanted = cdc_option_number(handler->shown.options, "max_in_flight",
 											  transport ? transport->default_in_flight : 1) -
 							own;
+	boarding.claim.still_running = is_in_flight;
 	if (is_http)
 		boarding.claim.wanted =
 			Min(boarding.claim.wanted, Max(CDC_MAX_IN_FLIGHT - requests, own == 0));
@@ -244,6 +258,44 @@ tend(const CdcTransport *transport)
 	return transport ? transport->tend() : DT_NOEND;
 }
 
+/* Gives up on the flights that are overdue, and returns the next deadline. */
+static TimestampTz
+time_out(TimestampTz now)
+{
+	TimestampTz next = DT_NOEND;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &flights)
+	{
+		CdcFlight *flight = dlist_container(CdcFlight, node, iter.cur);
+
+		if (flight->landed || flight->deadline == 0)
+			continue;
+		next = Min(next, flight->deadline);
+		if (flight->deadline <= now)
+		{
+			flight->outcome.error = "Timeout was reached";
+			flight->quote_response = false;
+			flight->landed = true;
+		}
+	}
+	return next;
+}
+
+static void
+postpone_deadlines(int64 microseconds)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &flights)
+	{
+		CdcFlight *flight = dlist_container(CdcFlight, node, iter.cur);
+
+		if (flight->deadline != 0)
+			flight->deadline += microseconds;
+	}
+}
+
 /* Until a flight lands, the latch is set or something is due. */
 static void
 fly(TimestampTz due)
@@ -257,8 +309,10 @@ fly(TimestampTz due)
 		TimestampTz http = tend(cdc_http_transport);
 		TimestampTz kafka = tend(cdc_kafka_transport);
 		TimestampTz now = GetCurrentTimestamp();
+		TimestampTz deadline = time_out(now);
 
 		CHECK_FOR_INTERRUPTS();
+		until = Min(until, deadline);
 		if (woken || first_landed() != NULL || now >= until)
 			return;
 		woken = serve_sockets(TimestampDifferenceMilliseconds(now, Min(until, Min(http, kafka))));
@@ -282,12 +336,13 @@ outcome_of(const CdcFlight *flight, const CdcHandler *handler)
 
 /*
  * A user's function gets a transaction that holds no other command's locks.  It
- * may be slow, so the other flights are attended to after each.
+ * may be slow, so the other flights get that time back, and are then attended to.
  */
 static void
 record(CdcDriver *driver, const CdcFlight *flight)
 {
 	CdcHandler *handler = cdc_handler_by_id(flight->attempt.handler);
+	TimestampTz start = GetCurrentTimestamp();
 	CdcOutcome outcome;
 
 	if (handler == NULL)
@@ -304,6 +359,7 @@ record(CdcDriver *driver, const CdcFlight *flight)
 		cdc_attempt_run(driver, &flight->attempt, handler, NULL,
 						cdc_wire_read_result(flight->response));
 	driver->commit();
+	postpone_deadlines(GetCurrentTimestamp() - start);
 	fly(DT_NOBEGIN);
 	driver->begin("sending commands");
 }

@@ -24,6 +24,7 @@ typedef struct CdcFlight
 	char *body;
 	size_t size;
 	bool launched;
+	TimestampTz deadline; /* zero if the transport gives up by itself */
 
 	/* The transport sets these when it has landed. */
 	bool landed;

@@ -178,6 +178,28 @@ subtest 'the response' => sub {
 	$database = 'utf8';
 };
 
+subtest "a slow on_result does not time out another handler's request" => sub {
+	my $url = $server->url;
+	my ($holder, $caller) = map { $node->background_psql($database) } 1 .. 2;
+
+	set_handler(on_result => 'keep');
+	sql(<<"SQL");
+SELECT cdc.set_handler('other', 'http', '$url', lease => '3s', max_attempts => 1);
+SELECT cdc.send('web', '{}'), cdc.send('other', '{"gate": "stalled"}');
+SQL
+	$holder->query_safe('BEGIN; LOCK results');
+	$caller->query_until(qr/started/, "\\echo started\nCALL cdc.dispatch();\n");
+	ok( $node->poll_query_until(
+			$database, "SELECT state = 'dead' FROM cdc.commands WHERE handler = 'other'"),
+		'its lease ends meanwhile');
+	$server->open_gate('stalled');
+	$holder->quit;
+	is($caller->query('SELECT count(*) FROM cdc.commands'), 0, 'its answer still counts');
+	is($server->count, 2, 'and it is sent once');
+	$caller->quit;
+	sql("SELECT cdc.drop_handler('other')");
+};
+
 subtest 'many in flight, outside any transaction' => sub {
 	set_handler(options => { max_in_flight => 20 });
 	sql(q{SELECT cdc.send('web', '{"gate": "all"}', key => (n % 25)::text) FROM generate_series(1, 50) n}
