@@ -105,12 +105,13 @@ SELECT * FROM take('short', 1);
 TABLE queue;
 SELECT cdc.retry_command(id) FROM cdc.commands;
 
--- One that was never committed cannot be lost.
+-- So does one that was never committed.
 BEGIN;
 SELECT * FROM take('short', 1);
 CALL await_expiry();
 SELECT cdc.complete(id, token) FROM claimed;
 COMMIT;
+SELECT cdc.cancel_command(id) FROM claimed;
 
 -- extend starts the handler's lease afresh.
 SELECT FROM cdc.send('mail', '"long"');

@@ -154,12 +154,10 @@ is_running(const CdcCommand *command)
 	return command->state == CDC_COMMAND_LEASED && command->due > GetCurrentTimestamp();
 }
 
-/* A lease that has not been committed cannot be lost: nobody else can take the row. */
 static bool
 is_ours(const Call *call)
 {
-	return has_token(&call->command, call->token) &&
-		   (call->command.own || is_running(&call->command));
+	return has_token(&call->command, call->token) && is_running(&call->command);
 }
 
 static bool

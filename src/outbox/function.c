@@ -87,6 +87,11 @@ cdc_function_name(const char *name)
 	Oid function = look_up(name);
 
 	(void) choose_role(function, GetUserId());
+	if (func_strict(function))
+		ereport(WARNING,
+				(errmsg("function %s is strict", get_func_name(function)),
+				 errdetail("A command without a context will fail."),
+				 errhint("Declare the function CALLED ON NULL INPUT.")));
 	return quote_qualified_identifier(get_namespace_name(get_func_namespace(function)),
 									  get_func_name(function));
 }
