@@ -14,7 +14,8 @@ need_postgres
 
 WORKER_PORTS=(5433 5434)
 SETTINGS="shared_preload_libraries=citus citus.enable_statistics_collection=off
-	citus.shard_count=$SHARDS max_prepared_transactions=100 ${SETTINGS-}"
+	citus.enable_unsupported_feature_messages=off citus.shard_count=$SHARDS
+	max_prepared_transactions=100 ${SETTINGS-}"
 SETTINGS=${SETTINGS//$'\n'/ }
 
 start_workers() {
@@ -32,13 +33,22 @@ distribute_trial() {
 
 	run_sql -d trial -c 'CREATE EXTENSION citus' -c "SELECT citus_set_coordinator_host('$RUN', $PGPORT)"
 	for port in "${WORKER_PORTS[@]}"; do
-		run_sql -p "$port" -c 'DROP DATABASE IF EXISTS trial WITH (FORCE)' -c 'CREATE DATABASE trial'
+		run_sql -p "$port" -c 'CREATE DATABASE trial'
 		run_sql -p "$port" -d trial -c 'CREATE EXTENSION citus'
 		run_sql -d trial -c "SELECT citus_add_node('$RUN', $port)"
 	done
 	run_sql -d trial -c "SELECT cdc.register('bench.orders')" \
 		-c "SELECT create_distributed_table('bench.orders', 'id')" \
 		-c "SELECT cdc.register('bench.orders')" -c 'ANALYZE bench.orders, bench.orders_cdc_state'
+}
+
+# The nodes keep connections to each other.
+drop_trial() {
+	local port
+
+	for port in "${WORKER_PORTS[@]}" "$PGPORT"; do
+		run_sql -p "$port" -c 'DROP DATABASE trial WITH (FORCE)'
+	done
 }
 
 take_measurements() {
@@ -58,6 +68,7 @@ take_measurements() {
 		start_trial $template merge
 		distribute_trial >/dev/null
 		measure "$shape Citus" merge "${shape,}"
+		drop_trial
 	done
 }
 
