@@ -101,6 +101,7 @@ SELECT cdc.complete(id, token), cdc.fail(id, token, 'late'), cdc.extend(id, toke
 SELECT * FROM take('short', 1);
 CALL await_expiry();
 TABLE queue;
+SELECT dead_commands, command_lag FROM cdc.database_status;
 SELECT * FROM take('short', 1);
 TABLE queue;
 SELECT cdc.retry_command(id) FROM cdc.commands;

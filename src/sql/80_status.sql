@@ -70,10 +70,13 @@ SELECT worker_state() AS worker,
        (SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
         WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'cdc')
           AND relkind = 'r') AS storage_bytes
-FROM (SELECT count(*) FILTER (WHERE state = 'd'), min(due) FROM outbox
-      WHERE handler IN (SELECT id FROM outbox_handlers
-                        WHERE may_use_handler(id, 'send') OR may_use_handler(id, 'claim')
-                           OR pg_has_role('pg_read_all_stats', 'USAGE'))
+FROM (SELECT count(*) FILTER (WHERE dead), min(due) FILTER (WHERE NOT dead)
+      FROM outbox o
+      JOIN (SELECT id, max_attempts FROM outbox_handlers
+            WHERE may_use_handler(id, 'send') OR may_use_handler(id, 'claim')
+               OR pg_has_role('pg_read_all_stats', 'USAGE')) h ON h.id = o.handler,
+      LATERAL (SELECT state = 'd' OR state = 'l' AND due <= statement_timestamp()
+                                     AND attempts >= max_attempts) d (dead)
      ) c (dead_commands, oldest_due);
 GRANT SELECT ON database_status TO PUBLIC;
 COMMENT ON VIEW database_status IS 'what cdc.status has no target for';
