@@ -158,9 +158,9 @@ SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attreli
 SELECT jsonb_strip_nulls(to_jsonb(grows)) FROM grows ORDER BY id;
 
 -- DMS means NULL by what it omits, except in columns that are clearly the user's.
-CREATE TABLE sparse (id int PRIMARY KEY, a text DEFAULT 'x', b text, mine text DEFAULT current_schema);
+CREATE TABLE sparse (id int PRIMARY KEY, a text DEFAULT 'x', b text, mine text DEFAULT current_schema, c text NOT NULL);
 INSERT INTO cdc.messages (format, message, seq, target, options) VALUES
-    ('dms', '{"data":{"id":1,"a":"a","b":"b"},"metadata":{"operation":"insert"}}', 1, 'sparse', NULL),
+    ('dms', '{"data":{"id":1,"a":"a","b":"b","c":"c"},"metadata":{"operation":"insert"}}', 1, 'sparse', NULL),
     ('dms', '{"data":{"ID":1},"metadata":{"operation":"update"}}', 2, 'sparse', '{"columns": {"b": {"omitted": "unchanged"}}}');
 SELECT * FROM cdc.apply();
 TABLE sparse;

@@ -84,6 +84,7 @@ postgresql_position(const CdcNode *source, const CdcChange *change)
 	else
 		position = cdc_position(CDC_POSITION_SNAPSHOT, commit, row, 0);
 	position.commit_varies = true;
+	position.pair = row;
 	position.transaction = cdc_read_transaction(cdc_field(source, "txId"));
 	(void) cdc_node_integer(cdc_field(source, "ts_ms"), &position.time);
 	return position;
@@ -123,6 +124,7 @@ sqlserver_position(const CdcNode *source, bool snapshot)
 	position.parts[0] = cdc_part_of_hex(commit);
 	if (is_given(change))
 		position.parts[snapshot ? 2 : 1] = cdc_part_of_hex(change);
+	position.pair = (int64) cdc_hash(change, cdc_hash(commit, 0));
 	if (!snapshot)
 		position.parts[2].small = cdc_read_count(cdc_field(source, "event_serial_no"));
 	return position;
@@ -144,6 +146,7 @@ oracle_position(const CdcNode *source, bool snapshot)
 	if (snapshot)
 		return position;
 	position.parts[1] = cdc_part_of_decimal(is_given(scn) ? scn : commit);
+	position.pair = (int64) cdc_hash(redo, cdc_hash(stream, cdc_hash(scn, statement)));
 	position.parts[2].small = cdc_read_count(cdc_field(source, "txSeq"));
 	if (position.parts[2].small > 0)
 		return position;
@@ -184,13 +187,13 @@ cdc_debezium_read_source(const CdcNode *source, CdcBytes op, CdcMessage *message
 	change->table[CDC_SCHEMA_NAME] = cdc_field_text(source, "schema");
 	change->table[CDC_TABLE] = cdc_field_text(source, "table");
 	change->snapshot = is_snapshot(source, op);
+	message->rekeying = CDC_REKEY_BY_PAIR;
 	message->dialect = connector.len > 0 ? &other_dialect : &unknown_dialect;
 
 	if (cdc_is_word(connector, "postgresql") || cdc_node_member(source, CDC_NAME("lsn")) ||
 		(connector.len == 0 && cdc_field(source, "sequence")))
 	{
 		message->dialect = &postgresql_dialect;
-		message->rekeying = CDC_REKEY_BY_PAIR;
 		if (wanted)
 			change->position = postgresql_position(source, change);
 	}
@@ -198,6 +201,7 @@ cdc_debezium_read_source(const CdcNode *source, CdcBytes op, CdcMessage *message
 			 cdc_field(source, "file") || cdc_field(source, "commit_ts"))
 	{
 		message->dialect = &mysql_dialect;
+		message->rekeying = CDC_REKEY_BY_UPDATE; /* it has no placeholders */
 		if (wanted)
 			change->position = mysql_position(source, change);
 	}
@@ -205,6 +209,4 @@ cdc_debezium_read_source(const CdcNode *source, CdcBytes op, CdcMessage *message
 		change->position = sqlserver_position(source, change->snapshot);
 	else if (wanted && (cdc_field(source, "scn") || cdc_field(source, "commit_scn")))
 		change->position = oracle_position(source, change->snapshot);
-	else if (connector.len == 0)
-		message->rekeying = CDC_REKEY_BY_PAIR;
 }

@@ -25,11 +25,13 @@ static CdcPosition
 read_position(const CdcNode *root, CdcBytes offset)
 {
 	CdcBytes file = cdc_bytes_split(&offset, ':');
+	const CdcNode *row = cdc_field(root, "xoffset");
+	bool last = cdc_node_is_true(cdc_field(root, "commit"));
+	CdcPosition position =
+		cdc_binlog_position(file, offset, last ? PG_INT64_MAX : cdc_read_count(row));
 
-	return cdc_binlog_position(file, offset,
-							   cdc_node_is_true(cdc_field(root, "commit")) ?
-								   PG_INT32_MAX :
-								   cdc_read_count(cdc_field(root, "xoffset")));
+	position.coarse = !last && row == NULL;
+	return position;
 }
 
 void

@@ -36,6 +36,7 @@ typedef struct CdcPosition
 	bool commit_varies; /* the first part may differ when the change comes again */
 	bool coarse;		/* changes of one row may share it, and the third part is free */
 	int64 transaction;
+	int64 pair; /* shared by the two halves of a key change; 0 if unknown */
 	int64 time; /* of the commit or snapshot; 0 if unknown */
 } CdcPosition;
 

@@ -187,7 +187,8 @@ read_image(CdcDraft *draft, CdcObject *object, const CdcNode *image)
 			(value->optional || draft->lane->reg->unknown_columns == CDC_UNKNOWN_IGNORE))
 			continue;
 		if (is_placeholder(draft, value))
-			draft->has_placeholders = true;
+			draft->has_placeholders |=
+				cdc_column_options(draft->options, value->name)->omitted != CDC_OMITTED_UNCHANGED;
 		else if (field->attnum != 0)
 			read_field(draft, object, field, value);
 		else
@@ -219,7 +220,8 @@ add_nulls(const CdcDraft *draft, CdcObject *object, const List *nullable)
 
 		if (field->key_part < 0 && !bms_is_member(field->attnum, named) &&
 			omitted_is_null(draft, cdc_column_options(draft->options, field->name)))
-			cdc_add_pair(object, field->name)->type = jbvNull;
+			*cdc_add_pair(object, field->name) =
+				field->not_null ? cdc_json_string(CDC_NAME("")) : (JsonbValue){.type = jbvNull};
 	}
 }
 

@@ -210,15 +210,13 @@ static bool
 pair_up(CdcIngest *ingest, Job *job)
 {
 	const CdcChange *change = &job->decoded;
-	int64 lsn = change->position.kind >= CDC_POSITION_AFTER_COMMIT ?
-					change->position.parts[1].small :
-					0;
+	int64 pair = change->position.pair;
 
 	if (job->message.rekeying != CDC_REKEY_BY_PAIR || change->snapshot)
 		return true;
-	if (change->op == CDC_OP_DELETE && lsn != 0 && job->draft.data != NULL)
-		release_awaiting(ingest, job->draft.lane->reg->relid, cdc_note_delete(&job->draft, lsn));
-	return change->op != CDC_OP_INSERT || cdc_pair_insert(&job->draft, lsn, &job->obstacle);
+	if (change->op == CDC_OP_DELETE && pair != 0 && job->draft.data != NULL)
+		release_awaiting(ingest, job->draft.lane->reg->relid, cdc_note_delete(&job->draft, pair));
+	return change->op != CDC_OP_INSERT || cdc_pair_insert(&job->draft, pair, &job->obstacle);
 }
 
 /*

@@ -104,7 +104,17 @@ default_varies(Form_pg_attribute column)
 	return varies;
 }
 
-/* The fields by whose absence a message may mean NULL. */
+/* Text that cannot be NULL, and that nothing else fills, is empty. */
+static bool
+may_be_omitted(Form_pg_attribute column)
+{
+	if (column->attnotnull)
+		return !column->atthasdef &&
+			   (column->atttypid == TEXTOID || column->atttypid == VARCHAROID);
+	return !column->atthasdef || !default_varies(column);
+}
+
+/* The fields by whose absence a message may mean NULL or an empty string. */
 List *
 cdc_lane_nullable(CdcLane *lane)
 {
@@ -121,8 +131,7 @@ cdc_lane_nullable(CdcLane *lane)
 	{
 		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
 
-		if (!column->attisdropped && !column->attnotnull && column->attgenerated == '\0' &&
-			!(column->atthasdef && default_varies(column)))
+		if (!column->attisdropped && column->attgenerated == '\0' && may_be_omitted(column))
 			lane->nullable = lappend(
 				lane->nullable,
 				describe_field(lane->reg, cdc_string_bytes(NameStr(column->attname))));

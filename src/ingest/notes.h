@@ -15,7 +15,8 @@ typedef enum CdcNoteKind
 {
 	CDC_NOTE_ARRIVAL = 'a', /* of a row at a key, in a transaction */
 	CDC_NOTE_COMMIT = 'c',	/* of a sender's transaction; it has no target */
-	CDC_NOTE_DELETE = 'd',	/* at an LSN */
+	CDC_NOTE_DELETE = 'd',	/* at a position */
+	CDC_NOTE_EXIT = 'e',	/* of a row from a key, in a transaction */
 	CDC_NOTE_LANDMARK = 'l' /* the only kind that does not expire */
 } CdcNoteKind;
 

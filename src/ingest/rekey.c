@@ -8,7 +8,7 @@
  * earlier one, and must leave ours alone.  That takes whole old rows, which a
  * source with a deferrable key has to send.
  *
- * Debezium sends a key change as a delete and an insert at one LSN.  If the insert
+ * Debezium sends a key change as a delete and an insert at one position.  If the insert
  * lacks a large value, it becomes a key change again, placed just before the delete.
  */
 #include "postgres.h"
@@ -28,10 +28,10 @@ typedef struct Arrival
 } Arrival;
 
 static CdcBytes
-arrival_subject(const CdcDraft *draft, bool old)
+key_subject(CdcNoteKind kind, const CdcDraft *draft, bool old)
 {
 	const CdcPosition *position = &draft->change->position;
-	StringInfoData subject = cdc_note_subject(CDC_NOTE_ARRIVAL);
+	StringInfoData subject = cdc_note_subject(kind);
 	uint64 transaction = position->parts[0].small;
 
 	if (transaction == 0 || draft->message->rekeying == CDC_REKEY_BY_PAIR)
@@ -65,7 +65,7 @@ find_arrival(const CdcDraft *draft, Arrival *arrival)
 	CdcBytes value;
 	CdcScan scan;
 
-	cdc_notes_scan(&scan, draft->lane->reg->relid, arrival_subject(draft, true));
+	cdc_notes_scan(&scan, draft->lane->reg->relid, key_subject(CDC_NOTE_ARRIVAL, draft, true));
 	while (earlier < MAX_CANDIDATES && cdc_notes_next(&scan, &value))
 	{
 		CdcBytes order = cdc_get_raw(&value, own.len);
@@ -102,11 +102,11 @@ hash_value(const CdcNode *value)
 
 /* wal2json may leave nulls out of a whole old row. */
 static bool
-looks_the_same(const CdcDraft *draft, Arrival arrival)
+looks_the_same(const CdcDraft *draft, const CdcNode *row, Arrival arrival)
 {
 	while (arrival.image.len > 0)
 	{
-		const CdcNode *value = cdc_node_member(draft->change->old, cdc_get_bytes(&arrival.image));
+		const CdcNode *value = cdc_node_member(row, cdc_get_bytes(&arrival.image));
 
 		if (cdc_get_uint64(&arrival.image) != hash_value(value) &&
 			(value ? !cdc_is_placeholder(&draft->options->placeholder, value) : arrival.whole))
@@ -142,7 +142,7 @@ put_image(StringInfo buf, const CdcDraft *draft, const CdcNode *row, const CdcNo
 static CdcBytes
 add_arrival(const CdcDraft *draft)
 {
-	CdcBytes subject = arrival_subject(draft, false);
+	CdcBytes subject = key_subject(CDC_NOTE_ARRIVAL, draft, false);
 	StringInfoData value = cdc_small_buffer();
 
 	cdc_put_raw(&value, order_of(draft->change));
@@ -174,6 +174,35 @@ trusts_order(const CdcDraft *draft)
 		   draft->change->source_key != CDC_KEY_PRIMARY;
 }
 
+/* For a row that leaves a key at which we have seen none arrive. */
+static void
+add_exit(const CdcDraft *draft)
+{
+	StringInfoData value = cdc_small_buffer();
+
+	cdc_put_raw(&value, order_of(draft->change));
+	put_image(&value, draft, draft->change->old, NULL);
+	cdc_notes_add(draft->lane->reg->relid, key_subject(CDC_NOTE_EXIT, draft, true),
+				  cdc_buffer_bytes(&value));
+}
+
+/* Whether the later exit of another row came first, and so will take this one along. */
+static bool
+comes_too_late(const CdcDraft *draft)
+{
+	CdcBytes own = order_of(draft->change);
+	bool late = false;
+	CdcBytes value;
+	CdcScan scan;
+
+	cdc_notes_scan(&scan, draft->lane->reg->relid, key_subject(CDC_NOTE_EXIT, draft, false));
+	for (int i = 0; i < MAX_CANDIDATES && !late && cdc_notes_next(&scan, &value); i++)
+		late = cdc_bytes_compare(cdc_get_raw(&value, own.len), own) > 0 &&
+			   !looks_the_same(draft, draft->change->row, (Arrival){.image = value});
+	cdc_scan_close(&scan);
+	return late;
+}
+
 CdcWhichRow
 cdc_which_row(CdcDraft *draft, CdcObstacle *obstacle)
 {
@@ -184,11 +213,25 @@ cdc_which_row(CdcDraft *draft, CdcObstacle *obstacle)
 	bool same;
 	bool twins;
 
-	if (draft->message->rekeying == CDC_REKEY_BY_UPDATE || !may_have_old_row(draft) ||
-		!has_arrivals(draft->lane) || !find_arrival(draft, &arrival))
+	if (change->source_key == CDC_KEY_DEFERRABLE && told == 0 &&
+		(draft->moves || change->op == CDC_OP_INSERT) && comes_too_late(draft))
+	{
+		*obstacle = (CdcObstacle){
+			CDC_REASON_KEY_SWAP,
+			"A later change of its transaction, which takes another row from this key, came first. "
+			"Discard this one, and repair the table with cdc.reconcile()."};
+		return CDC_ROW_UNCERTAIN;
+	}
+	if (draft->message->rekeying == CDC_REKEY_BY_UPDATE || !may_have_old_row(draft))
 		return CDC_ROW_AT_KEY;
+	if (!has_arrivals(draft->lane) || !find_arrival(draft, &arrival))
+	{
+		if (change->source_key == CDC_KEY_DEFERRABLE && leaves && draft->has_old_row)
+			add_exit(draft);
+		return CDC_ROW_AT_KEY;
+	}
 	draft->has_arrived = true;
-	same = looks_the_same(draft, arrival);
+	same = looks_the_same(draft, change->old, arrival);
 	twins = same && leaves && arrival.moved && arrival.whole &&
 			change->source_key == CDC_KEY_DEFERRABLE;
 	if ((same && !twins) || told == CDC_SWAP_SAME_ROW)
@@ -200,7 +243,7 @@ cdc_which_row(CdcDraft *draft, CdcObstacle *obstacle)
 		"Its transaction has brought a row to this key, and the source may have had two rows there. "
 		"Set option \"key_swap\" to \"same_row\" if this change is of the row that came, or to "
 		"\"other_row\" if the one that was there leaves.",
-		arrival_subject(draft, true)};
+		key_subject(CDC_NOTE_ARRIVAL, draft, true)};
 	return CDC_ROW_UNCERTAIN;
 }
 
@@ -219,52 +262,53 @@ cdc_note_arrival(const CdcDraft *draft)
 }
 
 static CdcBytes
-delete_subject(int64 lsn)
+delete_subject(int64 pair)
 {
 	StringInfoData subject = cdc_note_subject(CDC_NOTE_DELETE);
 
-	cdc_put_uint64(&subject, lsn);
+	cdc_put_uint64(&subject, pair);
 	return cdc_buffer_bytes(&subject);
 }
 
 /* Returns the subject of the note. */
 CdcBytes
-cdc_note_delete(const CdcDraft *draft, int64 lsn)
+cdc_note_delete(const CdcDraft *draft, int64 pair)
 {
 	StringInfoData value = cdc_small_buffer();
-	CdcBytes subject = delete_subject(lsn);
+	CdcBytes subject = delete_subject(pair);
 
 	cdc_put_byte(&value, draft->has_old_row);
 	cdc_put_uint64(&value, cdc_draft_hash_key(draft, false, 0));
 	cdc_put_raw(&value, cdc_string_bytes(cdc_json_text(draft->data)));
 	cdc_notes_add(draft->lane->reg->relid, subject, cdc_buffer_bytes(&value));
-	draft->lane->last_delete = lsn;
+	draft->lane->last_delete = pair;
 	return subject;
 }
 
 /* Empty if there is none. */
 static CdcBytes
-find_delete(const CdcDraft *draft, int64 lsn)
+find_delete(const CdcDraft *draft, int64 pair)
 {
 	CdcBytes value = CDC_NO_BYTES;
 	CdcScan scan;
 
-	cdc_notes_scan(&scan, draft->lane->reg->relid, delete_subject(lsn));
+	cdc_notes_scan(&scan, draft->lane->reg->relid, delete_subject(pair));
 	(void) cdc_notes_next(&scan, &value);
 	cdc_scan_close(&scan);
 	return value;
 }
 
-/* "lsn" is 0 if the insert has none. */
+/* "pair" is that of the insert's position. */
 bool
-cdc_pair_insert(CdcDraft *draft, int64 lsn, CdcObstacle *obstacle)
+cdc_pair_insert(CdcDraft *draft, int64 pair, CdcObstacle *obstacle)
 {
 	CdcLane *lane = draft->lane;
 	CdcBytes delete = CDC_NO_BYTES;
 
 	/* An ordinary insert is worth a search only after a delete, or as a statement's first. */
-	if (lsn != 0 && (draft->has_placeholders || lane->last_delete == lsn || lane->last_delete == 0))
-		delete = find_delete(draft, lsn);
+	if (pair != 0 &&
+		(draft->has_placeholders || lane->last_delete == pair || lane->last_delete == 0))
+		delete = find_delete(draft, pair);
 	if (lane->last_delete == 0)
 		lane->last_delete = -1;
 	draft->has_arrived = delete.len > 0 && cdc_get_byte(&delete) != 0;
@@ -280,9 +324,8 @@ cdc_pair_insert(CdcDraft *draft, int64 lsn, CdcObstacle *obstacle)
 	}
 	*obstacle = (CdcObstacle){
 		CDC_REASON_MISSING_DELETE,
-		"The insert is half of a key change, and lacks a large value that only the old row has. It is "
-		"staged when the delete of another key with the same LSN comes. With REPLICA IDENTITY FULL "
-		"the source would send the value.",
-		lsn != 0 ? delete_subject(lsn) : CDC_NO_BYTES};
+		"The insert lacks a large value, and is staged when the delete of the row's former key comes. "
+		"If it is no key change, set option \"omitted\" to \"unchanged\" to go without the value.",
+		pair != 0 ? delete_subject(pair) : CDC_NO_BYTES};
 	return false;
 }

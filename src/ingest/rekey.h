@@ -16,7 +16,7 @@ typedef enum CdcWhichRow
 
 extern CdcWhichRow cdc_which_row(CdcDraft *draft, CdcObstacle *obstacle);
 extern CdcBytes cdc_note_arrival(const CdcDraft *draft);
-extern CdcBytes cdc_note_delete(const CdcDraft *draft, int64 lsn);
-extern bool cdc_pair_insert(CdcDraft *draft, int64 lsn, CdcObstacle *obstacle);
+extern CdcBytes cdc_note_delete(const CdcDraft *draft, int64 pair);
+extern bool cdc_pair_insert(CdcDraft *draft, int64 pair, CdcObstacle *obstacle);
 
 #endif

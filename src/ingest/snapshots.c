@@ -15,6 +15,10 @@
 
 #define MAX_LANDMARKS 1000
 
+/* For a first transaction that arrives before the snapshot, and after it. */
+#define SLACK_MS 60000
+#define ANY_SLACK PG_UINT64_MAX
+
 /* Leaves room for the two halves of a key change, which share an LSN. */
 #define ROOM 4
 
@@ -105,25 +109,28 @@ highest(const CdcLane *lane, LandmarkKind kind, int64 limit)
 }
 
 /*
- * Whether a change with a lower LSN comes after the snapshot.  "likely" says that it
- * arrived second, and can be of the first transaction streamed.  A snapshot's time
- * may be when its table was read, so an earlier commit time proves little then.
+ * Whether a change with a lower LSN comes after the snapshot.  A snapshot's time is
+ * taken after its slot is made, and may be when its table is read, so a commit can
+ * be earlier by up to "slack" and still follow.
  */
 static bool
-follows(const CdcLane *lane, const Landmark *change, const Landmark *snapshot, bool likely)
+follows(const CdcLane *lane, const Landmark *change, const Landmark *snapshot, uint64 slack)
 {
-	bool has_times = change->time != 0 && snapshot->time != 0;
+	bool times_differ = change->time != 0 && snapshot->time != 0 && change->time != snapshot->time;
 	int64 before;
 
 	if (change->commit != snapshot->commit || change->lsn >= snapshot->lsn ||
 		highest(lane, COMMIT, snapshot->lsn) > change->lsn)
 		return false;
-	if (has_times && change->time != snapshot->time && (change->time > snapshot->time || !likely))
-		return change->time > snapshot->time;
+	if (times_differ && change->time > snapshot->time)
+		return true;
+	if (times_differ && (uint64) snapshot->time - (uint64) change->time > slack)
+		return false;
 
 	/* A transaction that was open when the slot was made is close to it. */
 	before = Max(change->commit, highest(lane, SNAPSHOT, change->lsn));
-	return (likely && before == 0) || snapshot->lsn - change->lsn <= change->lsn - before;
+	return (slack == ANY_SLACK && before == 0 && !times_differ) ||
+		   snapshot->lsn - change->lsn <= change->lsn - before;
 }
 
 static void
@@ -145,7 +152,7 @@ place_snapshot(CdcLane *lane, CdcPosition *position)
 			snapshot = *other;
 			break;
 		}
-		if (other->kind == FIRST_CHANGE && follows(lane, other, &snapshot, false))
+		if (other->kind == FIRST_CHANGE && follows(lane, other, &snapshot, SLACK_MS))
 			snapshot.detail = Min(snapshot.detail, other->lsn);
 	}
 	if (!known)
@@ -196,7 +203,8 @@ place_change(CdcLane *lane, CdcPosition *position)
 	{
 		const Landmark *snapshot = lfirst(cell);
 
-		if (snapshot->kind == SNAPSHOT && follows(lane, &change, snapshot, names_commit))
+		if (snapshot->kind == SNAPSHOT &&
+			follows(lane, &change, snapshot, names_commit ? ANY_SLACK : 0))
 			raised = Max(raised, snapshot->detail);
 	}
 	if (names_commit)

@@ -128,6 +128,10 @@ history_ok('the same, close to it', 'debezium', '', '1 b, 2 b, 3 c',
 	pg('u', '3 b', undef, 5010), pg('u', '3 c', 5020, 4980));
 history_ok('the same, known by its commit time', 'debezium', '', '1 b',
 	pg('r', '1 a', undef, 5000, ',"ts_ms":10'), pg('u', '1 b', undef, 900, ',"ts_ms":11'));
+history_ok('the same, committed just before the snapshot took its time', 'debezium', '', '1 b',
+	pg('r', '1 a', undef, 500, ',"ts_ms":900000'), pg('u', '1 b', undef, 490, ',"ts_ms":899000'));
+history_ok('a first transaction long before a snapshot', 'debezium', '', '1 b',
+	pg('u', '1 a', undef, 200, ',"ts_ms":1'), pg('r', '1 b', undef, 500, ',"ts_ms":900000'));
 history_ok('a second snapshot', 'debezium', 'order', '1 d, 2 e',
 	pg('r', '1 a', undef, 4000), pg('u', '1 b', undef, 4900), pg('u', '2 c', 4910, 4920),
 	pg('r', '1 d', undef, 5000), pg('r', '2 d', undef, 5000), pg('u', '2 e', undef, 4990));
@@ -179,6 +183,11 @@ history_ok('Oracle', 'debezium', '', '1 d',
 	oracle('r', '1 a', 'null', 999), oracle('u', '1 b', 1000, 990, ',"rs_id":"0x000001.0000000f.0010"'),
 	oracle('u', '1 c', 1000, 990, ',"rs_id":"0x000001.00000010.0010"'),
 	oracle('u', '1 d', '18446744073709551615', 980));
+history_ok('a key change with a large value from Oracle', 'debezium', 'one apply', '2 large',
+	oracle('c', '1 large', 11, 10), oracle('d', "1 $TOAST", 21, 20), oracle('c', "2 $TOAST", 21, 20));
+history_ok('and from SQL Server', 'debezium', 'one apply', '2 large',
+	sqlserver('c', '1 large', '0:2', '0:1', 1), sqlserver('d', '1', '0:4', '0:3', 1),
+	sqlserver('c', "2 $TOAST", '0:4', '0:3', 2));
 history_ok('Oracle with one SCN', 'debezium', 'seq', '1 c', map { oracle('u', "1 $_", 10, 9) } qw(a b c));
 
 history_ok('wal2json', 'wal2json', '', '1 b, 2 a, 3 a',
@@ -217,6 +226,11 @@ swap_ok('a swap with a row of nulls', '1, 2 a', '', [ 'U', '2 a', '1 a' ], [ 'U'
 swap_ok('no swap, where old rows are keys alone', '1 b, 2 a', 'b',
 	[ 'U', '9 a', '1' ], [ 'U', '1 b', '2' ], [ 'U', '2 a', '9' ], [ 'I', '3 c' ], [ 'D', undef, '3' ]);
 
+history_ok('a swap whose second half comes first', 'wal2json', 'order', '1 b; key_swap',
+	transaction(2, '0/200', ',"pk":[]', [ 'U', '0/110', '1 b', '2 b' ], [ 'U', '0/100', '2 a', '1 a' ]));
+
+history_ok('Maxwell without xoffset', 'maxwell', 'seq', '1 c',
+	map { maxwell('update', "1 $_", ',"position":"b.1:90"') } qw(a b c));
 history_ok('Maxwell', 'maxwell', '', '2 d',
 	maxwell('bootstrap-insert', '1 a', ''), maxwell('update', '1 b', ',"position":"b.09:90","xoffset":9'),
 	maxwell('update', '1 c', ',"position":"b.09:90","xoffset":10'),

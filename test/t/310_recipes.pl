@@ -39,6 +39,10 @@ is(sql('SELECT reason, seq, message FROM cdc.held'),
 	'bad_message|5|{"table":"fi', 'its broken line is held once');
 sql('SELECT cdc.discard(id => id) FROM cdc.held');
 
+append_to_file("$file.2", update('filed', 1, 'next day'));
+run_recipe('file', $node, FORMAT => 'maxwell', FILE => "$file.2", BASE => 10_000_000_000);
+is(sql('SELECT v FROM filed WHERE id = 1'), 'next day', 'a later file is numbered above it');
+
 my ($cluster, $input, $output) = (undef, '', '');
 END { $cluster->signal('KILL') if $cluster; }
 
