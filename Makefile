@@ -4,6 +4,8 @@
 #   make demo           the idea in a minute, on a throwaway server
 #   make test           every test, or TESTS='merge 010_law'
 #   make torture        the worker and the server killed 50 times under load
+#   make sanitize       tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make coverage       tests, and the lines that they do not reach
 #   make psql           psql on a throwaway server that has the extension
 #   make bench          speed beside hand-written SQL; options in test/bench/run
 #   make bench-NAME     one benchmark, test/bench/NAME.sh, such as bench-memory
@@ -16,7 +18,8 @@
 # build without the outbox's optional libraries.
 
 BENCHMARKS := $(filter-out lib,$(basename $(notdir $(wildcard test/bench/*.sh))))
-STANDALONE = demo test torture psql bench $(BENCHMARKS:%=bench-%) format lint dist deb freeze
+STANDALONE = demo test torture sanitize coverage psql bench $(BENCHMARKS:%=bench-%) \
+	format lint dist deb freeze
 
 # Leave PGXS out when no goal needs it: there may be no pg_config yet.
 ifneq (,$(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)))
@@ -90,6 +93,9 @@ test:
 
 torture:
 	@CDC_TEST_ROUNDS=$${CDC_TEST_ROUNDS:-50} test/scripts/run-tests 110_crashes
+
+sanitize coverage:
+	@test/scripts/$@ $(TESTS)
 
 psql:
 	@test/scripts/with-server psql

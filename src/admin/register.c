@@ -7,8 +7,8 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/enroll.h"
-#include "catalog/truncate.h"
 #include "catalog/key.h"
+#include "catalog/truncate.h"
 #include "citus/colocate.h"
 #include "citus/shards.h"
 #include "common/arguments.h"

@@ -10,9 +10,9 @@
 
 #include "catalog/access.h"
 #include "catalog/enroll.h"
-#include "catalog/truncate.h"
 #include "catalog/key.h"
 #include "catalog/tables.h"
+#include "catalog/truncate.h"
 #include "common/sql.h"
 
 /* Two targets over the same rows would each miss the other's versions. */

@@ -11,8 +11,8 @@
 #include "nodes/execnodes.h"
 #include "utils/rel.h"
 
+#include "catalog/distribution.h"
 #include "catalog/registry.h"
-#include "citus/distribution.h"
 #include "common/scope.h"
 
 typedef struct CdcColumn

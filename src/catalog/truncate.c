@@ -21,10 +21,10 @@
 #include "utils/guc.h"
 #include "utils/syscache.h"
 
-#include "catalog/truncate.h"
+#include "catalog/distribution.h"
 #include "catalog/registry.h"
 #include "catalog/tables.h"
-#include "citus/distribution.h"
+#include "catalog/truncate.h"
 #include "common/sql.h"
 
 #define GUARD_NAME "cdc_truncate_guard"

@@ -19,8 +19,8 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/access.h"
-#include "catalog/truncate.h"
 #include "catalog/tables.h"
+#include "catalog/truncate.h"
 #include "citus/colocate.h"
 #include "citus/shards.h"
 #include "common/sql.h"

@@ -19,8 +19,8 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/access.h"
-#include "catalog/truncate.h"
 #include "catalog/tables.h"
+#include "catalog/truncate.h"
 #include "citus/colocate.h"
 #include "citus/convert.h"
 #include "common/sql.h"

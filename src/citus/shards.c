@@ -14,8 +14,8 @@
 
 #include "catalog/access.h"
 #include "catalog/key.h"
-#include "citus/route.h"
 #include "citus/shards.h"
+#include "writer/route.h"
 
 #define STATE_FORMAT 1
 #define APPLY_BATCH 10000

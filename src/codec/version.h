@@ -9,25 +9,9 @@
 #ifndef CDC_VERSION_H
 #define CDC_VERSION_H
 
-#include "codec/value.h"
+#include "codec/shape.h"
 
-#define CDC_MAX_VERSION_PARTS 8
 #define CDC_MAX_VERSION_SIZE 500
-
-/* The types of the parts of a target's versions. */
-typedef struct CdcShape
-{
-	int nparts; /* 0 until declared or inferred */
-	CdcType parts[CDC_MAX_VERSION_PARTS];
-} CdcShape;
-
-extern void cdc_check_version_type(const CdcType *type);
-extern CdcShape *cdc_shape_create(void);
-extern void cdc_shape_add(CdcShape *shape, Oid type);
-extern void cdc_shape_widen(CdcShape *shape);
-extern CdcShape *cdc_shape_parse(const char *types);
-extern char *cdc_shape_text(const CdcShape *shape);
-extern bool cdc_shapes_comparable(const CdcShape *a, const CdcShape *b);
 
 extern void cdc_put_given_version(StringInfo buf, CdcType *type, Datum datum, bool isnull);
 extern CdcBytes cdc_version_argument(FunctionCallInfo fcinfo, int n);

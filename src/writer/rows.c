@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/key.h"
-#include "citus/route.h"
+#include "writer/route.h"
 #include "writer/rows.h"
 
 #define MAX_PLANS 64

@@ -11,11 +11,7 @@ use Test::More;
 my $MESSAGES_A_ROUND = 300;
 
 local $ENV{PGCLIENTENCODING} = 'UTF8';
-my $node = do
-{
-	local $ENV{LD_PRELOAD} = $ENV{CDC_TEST_PRELOAD} // '';
-	start_node();
-};
+my $node = start_node();
 
 $node->safe_psql('postgres', "CREATE DATABASE fuzz TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'");
 $node->safe_psql('fuzz', <<'SQL');

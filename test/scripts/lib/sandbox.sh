@@ -98,6 +98,15 @@ relocate_postgres() {
 		rewrite_padded_path "$pkglibdir" "$private"/{postgres,pg_config}
 		is_relocated || die "a copy of the PostgreSQL in $PG_BINDIR does not find its own files"
 	fi
+	[[ -z ${CDC_TEST_PRELOAD-} ]] || preload_into "$private/postgres"
+}
+
+# A sanitizer's library must be the first that the server loads.
+preload_into() {
+	mv "$1" "$1.real"
+	# shellcheck disable=SC2016 # the wrapper expands these
+	printf '#!/bin/bash\nLD_PRELOAD=%q exec -a "$0" "$0.real" "$@"\n' "$CDC_TEST_PRELOAD" >"$1"
+	chmod 755 "$1"
 }
 
 is_relocated() {

@@ -3,7 +3,7 @@
  *	  What Citus has made of a table.
  *
  * The heap of such a table is empty or out of date, so only SQL may read or write
- * it.  Nothing in src/citus links with Citus: it uses its catalog and its SQL.
+ * it.  Nothing here links with Citus: we use its catalog and its SQL.
  */
 #ifndef CDC_DISTRIBUTION_H
 #define CDC_DISTRIBUTION_H

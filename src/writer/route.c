@@ -19,7 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "citus/route.h"
+#include "writer/route.h"
 
 enum
 {

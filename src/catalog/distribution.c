@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
-#include "citus/distribution.h"
+#include "catalog/distribution.h"
 
 /* The columns of pg_dist_partition. */
 enum
