@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "miscadmin.h"
 
 #include "common/arguments.h"
 #include "common/progress.h"
@@ -16,6 +17,8 @@
 #include "reconcile/report.h"
 
 PG_FUNCTION_INFO_V1(cdc_reconcile);
+
+#define RESULT_KB 4096
 
 typedef struct Output
 {
@@ -34,6 +37,19 @@ return_finding(CdcFinding *finding, void *arg)
 	tuplestore_putvalues(output->result->setResult, output->result->setDesc, values, nulls);
 }
 
+/* A long report ends up in a file anyway, and filling work_mem first would only cost time. */
+static void
+begin_result(FunctionCallInfo fcinfo)
+{
+	CdcScope scope;
+
+	cdc_scope_begin(&scope);
+	if (work_mem > RESULT_KB)
+		cdc_scope_set(&scope, "work_mem", CppAsString2(RESULT_KB));
+	InitMaterializedSRF(fcinfo, 0);
+	cdc_scope_end(&scope);
+}
+
 Datum
 cdc_reconcile(PG_FUNCTION_ARGS)
 {
@@ -45,7 +61,7 @@ cdc_reconcile(PG_FUNCTION_ARGS)
 	CdcComparison comparison = cdc_comparison(pairing, cdc_text_argument(fcinfo, 4));
 	Output output = {cdc_reporter_create(pairing), (ReturnSetInfo *) fcinfo->resultinfo};
 
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 	cdc_progress_start(CDC_COMMAND_RECONCILE, target);
 	if (repair)
 	{
