@@ -181,7 +181,7 @@ is( columns_of('mode_fail'),
 	'id integer, name character varying(9), new integer[], size bigint',
 	'a full refresh takes the columns of the model');
 is( columns_of('mode_fail_history'),
-	columns_of('mode_fail') . ', valid_from numeric, valid_to numeric',
+	columns_of('mode_fail') . ', valid_from bigint, valid_to bigint',
 	'and so does the history');
 is($dbt->sql('SELECT count(*) FROM survivor'), 3, 'a view on unchanged columns stays');
 like($results->{log}, qr/Dropping \S+reads_old"/, 'one on changed columns is dropped, and named');
