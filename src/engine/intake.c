@@ -316,8 +316,11 @@ prepare(Intake *intake, CdcRun *run)
 	uint64 layout = 0;
 	Size needed = (round->count + intake->count) / 4 + 1;
 
-	if (GetMemoryChunkSpace(round->outcomes) < needed + 64)
-		round->outcomes = repalloc_huge(round->outcomes, needed + needed / 4 + 64);
+	if (round->outcomes_size < needed)
+	{
+		round->outcomes_size = needed + needed / 4;
+		round->outcomes = repalloc_huge(round->outcomes, round->outcomes_size);
+	}
 	for (int i = 0; run->reg->unknown_columns == CDC_UNKNOWN_ADD && i < intake->count; i++)
 	{
 		const CdcDelivery *event = &intake->inputs[i].event;

@@ -36,6 +36,7 @@ typedef struct CdcRound
 	CdcSorter *identities; /* for the ledger */
 	CdcSorter *notes;	   /* why events are held, by seq */
 	uint8 *outcomes;	   /* two bits each */
+	Size outcomes_size;
 	int64 count;
 	int64 duplicates;
 	bool only_merged;
