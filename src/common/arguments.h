@@ -10,15 +10,21 @@
 
 #include "common/bytes.h"
 
-static inline Oid
-cdc_relation_argument(FunctionCallInfo fcinfo, int n, const char *name)
+static inline Datum
+cdc_not_null_argument(FunctionCallInfo fcinfo, int n, const char *name, const char *hint)
 {
 	if (PG_ARGISNULL(n))
 		ereport(ERROR,
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				 errmsg("%s must not be null", name),
-				 errhint("Name a table.")));
-	return PG_GETARG_OID(n);
+				 errhint("%s", hint)));
+	return PG_GETARG_DATUM(n);
+}
+
+static inline Oid
+cdc_relation_argument(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	return DatumGetObjectId(cdc_not_null_argument(fcinfo, n, name, "Name a table."));
 }
 
 static inline char *

@@ -12,6 +12,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "common/guard.h"
 #include "common/scope.h"
 #include "common/sql.h"
 
@@ -106,6 +107,23 @@ uint64
 cdc_sql_run(const char *sql, ParamListInfo params, CdcRowCallback callback, void *arg)
 {
 	return run(sql, NULL, params, callback, arg);
+}
+
+static bool
+run_guarded(void *sql)
+{
+	(void) cdc_sql_run(sql, NULL, NULL, NULL);
+	return true;
+}
+
+/* Runs a command under cdc_guard.  Returns its error, or NULL. */
+ErrorData *
+cdc_sql_try(char *sql)
+{
+	ErrorData *error;
+
+	(void) cdc_guard(run_guarded, sql, &error);
+	return error;
 }
 
 uint64

@@ -14,18 +14,12 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "codec/json.h"
 #include "common/guard.h"
 #include "common/sql.h"
 #include "engine/drift.h"
 
 int cdc_max_added_columns = 100;
-
-static bool
-run_sql(void *sql)
-{
-	cdc_sql_run(sql, NULL, NULL, NULL);
-	return true;
-}
 
 static void
 describe_again(CdcRun *run)
@@ -42,20 +36,18 @@ alter_target(CdcRun *run, const char *action)
 {
 	ErrorData *error;
 	CdcScope scope;
-	bool done;
 
 	cdc_target_become_owner(run->target, &scope);
 	cdc_target_close(run->target);
-	done = cdc_guard(
-		run_sql, psprintf("ALTER TABLE %s %s", cdc_sql_relation(run->reg->relid), action), &error);
+	error = cdc_sql_try(psprintf("ALTER TABLE %s %s", cdc_sql_relation(run->reg->relid), action));
 	cdc_scope_end(&scope);
 	describe_again(run);
-	if (!done)
+	if (error != NULL)
 		ereport(WARNING,
 				(errmsg("could not alter table \"%s\" to fit its events",
 						cdc_target_name(run->target)),
 				 errdetail_internal("%s", cdc_error_text(error))));
-	return done;
+	return error == NULL;
 }
 
 /* Counts a name toward the cap, unless it has been a column's before. */
@@ -160,23 +152,20 @@ widen_for_field(CdcRun *run, const CdcColumn *column, const JsonbValue *value)
 void
 cdc_drift_follow(CdcRun *run, Jsonb *data)
 {
-	JsonbIterator *fields;
-	JsonbValue name;
+	CdcFields fields;
+	CdcBytes name;
 	JsonbValue value;
 
 	if (data == NULL || !JB_ROOT_IS_OBJECT(data))
 		return;
-	fields = JsonbIteratorInit(&data->root);
-	(void) JsonbIteratorNext(&fields, &name, true);
-	while (JsonbIteratorNext(&fields, &name, true) == WJB_KEY)
+	fields = cdc_json_fields(data);
+	while (cdc_next_field(&fields, &name, &value))
 	{
-		CdcBytes text = cdc_bytes(name.val.string.val, name.val.string.len);
-		int number = cdc_target_find_column(run->target, text);
+		int number = cdc_target_find_column(run->target, name);
 
-		(void) JsonbIteratorNext(&fields, &value, true);
 		if (number >= 0 && run->target->columns[number].attnum != 0)
 			widen_for_field(run, &run->target->columns[number], &value);
 		else
-			add_for_field(run, cdc_fold_name(text, false), &value);
+			add_for_field(run, cdc_fold_name(name, false), &value);
 	}
 }

@@ -29,13 +29,6 @@ typedef struct Review
 	MemoryContext scratch;
 } Review;
 
-static bool
-run(void *sql)
-{
-	cdc_sql_run(sql, NULL, NULL, NULL);
-	return true;
-}
-
 /* Returns whether the column changes its type. */
 static bool
 follow_column(Form_pg_attribute column, Relation history, bool add, StringInfo actions)
@@ -86,12 +79,9 @@ check_period_columns(Relation history)
 static ErrorData *
 try_to_alter(Oid history, const char *actions)
 {
-	ErrorData *error = NULL;
-
-	if (actions[0] != '\0')
-		(void) cdc_guard(run, psprintf("ALTER TABLE %s %s", cdc_sql_relation(history), actions + 2),
-						 &error);
-	return error;
+	if (actions[0] == '\0')
+		return NULL;
+	return cdc_sql_try(psprintf("ALTER TABLE %s %s", cdc_sql_relation(history), actions + 2));
 }
 
 static void
@@ -253,8 +243,9 @@ cdc_history_follow_command(CdcRegistration *reg)
 static void
 rename_column(Oid history, const char *old_name, const char *new_name)
 {
-	(void) run(psprintf("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history),
-						quote_identifier(old_name), quote_identifier(new_name)));
+	cdc_sql_run(psprintf("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history),
+						 quote_identifier(old_name), quote_identifier(new_name)),
+				NULL, NULL, NULL);
 }
 
 /* A column left from one that the target dropped makes way. */

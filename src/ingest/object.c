@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "codec/json.h"
 #include "ingest/object.h"
 
 typedef struct Writer
@@ -51,29 +52,6 @@ cdc_add_pair(CdcObject *object, CdcBytes name)
 	return &pair->value;
 }
 
-static inline CdcBytes
-payload(const JsonbValue *value, JEntry *type)
-{
-	switch (value->type)
-	{
-		case jbvString:
-			*type = JENTRY_ISSTRING;
-			return cdc_bytes(value->val.string.val, value->val.string.len);
-		case jbvNumeric:
-			*type = JENTRY_ISNUMERIC;
-			return cdc_bytes((char *) value->val.numeric, (int) VARSIZE_ANY(value->val.numeric));
-		case jbvBinary:
-			*type = JENTRY_ISCONTAINER;
-			return cdc_bytes((char *) value->val.binary.data, value->val.binary.len);
-		case jbvBool:
-			*type = value->val.boolean ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
-			return CDC_NO_BYTES;
-		default:
-			*type = JENTRY_ISNULL;
-			return CDC_NO_BYTES;
-	}
-}
-
 static inline void
 put_entry(Writer *writer, JEntry type, CdcBytes bytes)
 {
@@ -104,7 +82,7 @@ cdc_finish_object(const CdcObject *object)
 	{
 		const CdcPair *pair = object->sorted[i];
 
-		room += pair->name.len + payload(&pair->value, &type).len + ALIGNOF_INT;
+		room += pair->name.len + cdc_json_payload(&pair->value, &type).len + ALIGNOF_INT;
 	}
 	if (room > JENTRY_OFFLENMASK)
 		ereport(ERROR,
@@ -117,7 +95,7 @@ cdc_finish_object(const CdcObject *object)
 		put_entry(&writer, JENTRY_ISSTRING, object->sorted[i]->name);
 	for (int i = 0; i < object->count; i++)
 	{
-		CdcBytes bytes = payload(&object->sorted[i]->value, &type);
+		CdcBytes bytes = cdc_json_payload(&object->sorted[i]->value, &type);
 
 		put_entry(&writer, type, bytes);
 	}

@@ -2,8 +2,8 @@
  * object.h
  *	  Building an event's data, in a third of the time that pushJsonbValue takes.
  */
-#ifndef CDC_OBJECT_H
-#define CDC_OBJECT_H
+#ifndef CDC_INGEST_OBJECT_H
+#define CDC_INGEST_OBJECT_H
 
 #include "utils/jsonb.h"
 

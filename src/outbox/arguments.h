@@ -11,12 +11,7 @@
 static inline Datum
 cdc_required_argument(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	if (PG_ARGISNULL(n))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				 errmsg("%s must not be null", name),
-				 errhint("Check the expression that supplies it.")));
-	return PG_GETARG_DATUM(n);
+	return cdc_not_null_argument(fcinfo, n, name, "Check the expression that supplies it.");
 }
 
 static inline char *

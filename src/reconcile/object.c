@@ -38,29 +38,6 @@ cdc_object_form(const CdcBytes *names, int count)
 	return form;
 }
 
-/* Returns the type bits of its entry. */
-static inline JEntry
-describe(const JsonbValue *value, CdcBytes *content)
-{
-	*content = CDC_NO_BYTES;
-	switch (value->type)
-	{
-		case jbvString:
-			*content = cdc_bytes(value->val.string.val, value->val.string.len);
-			return JENTRY_ISSTRING;
-		case jbvNumeric:
-			*content = cdc_bytes((char *) value->val.numeric, (int) VARSIZE(value->val.numeric));
-			return JENTRY_ISNUMERIC;
-		case jbvBinary:
-			*content = cdc_bytes((char *) value->val.binary.data, value->val.binary.len);
-			return JENTRY_ISCONTAINER;
-		case jbvBool:
-			return value->val.boolean ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
-		default:
-			return JENTRY_ISNULL;
-	}
-}
-
 Jsonb *
 cdc_object(const CdcObjectForm *form, const JsonbValue *values)
 {
@@ -68,14 +45,11 @@ cdc_object(const CdcObjectForm *form, const JsonbValue *values)
 	Size start = offsetof(Jsonb, root.children) + sizeof(JEntry) * 2 * count;
 	Size end = VARSIZE(form->nulls);
 	Size most = end;
-	CdcBytes content;
+	JEntry type;
 	Jsonb *object;
 
 	for (int i = 0; i < count; i++)
-	{
-		(void) describe(&values[i], &content);
-		most += content.len + ALIGNOF_INT;
-	}
+		most += cdc_json_payload(&values[i], &type).len + ALIGNOF_INT;
 	if (most > JENTRY_OFFLENMASK)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -85,7 +59,7 @@ cdc_object(const CdcObjectForm *form, const JsonbValue *values)
 
 	for (int i = 0; i < count; i++)
 	{
-		JEntry type = describe(&values[form->order[i]], &content);
+		CdcBytes content = cdc_json_payload(&values[form->order[i]], &type);
 		Size before = end;
 
 		while ((type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER) && end != INTALIGN(end))

@@ -2,8 +2,8 @@
  * object.h
  *	  Many jsonb objects that have the same field names.
  */
-#ifndef CDC_OBJECT_H
-#define CDC_OBJECT_H
+#ifndef CDC_RECONCILE_OBJECT_H
+#define CDC_RECONCILE_OBJECT_H
 
 #include "utils/jsonb.h"
 

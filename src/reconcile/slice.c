@@ -43,8 +43,7 @@ describe_part(const CdcPairing *pairing, int place)
 {
 	CdcType *type = &pairing->sides[CDC_TARGET].types[place];
 	const char *name = pairing->sides[CDC_TARGET].names[place];
-	const char *type_name =
-		format_type_extended(type->base, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+	const char *type_name = cdc_sql_type(type->base, -1);
 	TypeCacheEntry *entry =
 		lookup_type_cache(type->base, TYPECACHE_LT_OPR | TYPECACHE_EQ_OPR | TYPECACHE_GT_OPR);
 	Part part = {type, type_name, {name, name}};
