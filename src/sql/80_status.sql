@@ -43,12 +43,16 @@ SELECT t.target,
        e.error_at AS last_error_at,
        c.last_result AS last_reconcile,
        c.last_run_at AS last_reconcile_at
-FROM visible_targets() t (target)
+FROM (SELECT * FROM visible_targets()
+      UNION -- a table that has had nothing but held messages
+      SELECT * FROM (SELECT DISTINCT target FROM held_messages WHERE target IS NOT NULL) m
+      WHERE may_read(target) OR pg_has_role('pg_read_all_stats', 'USAGE')) t (target)
 LEFT JOIN registry r ON r.target = t.target
 LEFT JOIN (SELECT DISTINCT ON (target) * FROM tasks WHERE failures > 0
            ORDER BY target, error_at DESC) e ON e.target = t.target
 LEFT JOIN (SELECT DISTINCT ON (target) * FROM tasks WHERE kind = 'reconcile'
-           ORDER BY target, last_run_at DESC NULLS LAST) c ON c.target = t.target;
+           ORDER BY target, last_run_at DESC NULLS LAST) c ON c.target = t.target
+ORDER BY t.target;
 GRANT SELECT ON status TO PUBLIC;
 COMMENT ON VIEW status IS 'the backlog, counts and troubles of each target';
 
@@ -60,10 +64,12 @@ CREATE VIEW database_status WITH (security_barrier) AS
 SELECT worker_state() AS worker,
        pause_reason() IS NOT NULL AS paused,
        pause_reason() AS pause_reason,
-       (SELECT count(*) FROM holds
-        WHERE due IN (0, 1) AND target IS NULL
-          AND (pg_has_role(coalesce(owner::oid, 0), 'USAGE')
-               OR pg_has_role('pg_read_all_stats', 'USAGE'))) AS held_without_target,
+       (SELECT count(*)
+        FROM (SELECT owner FROM holds WHERE due IN (0, 1) AND target IS NULL
+              UNION ALL
+              SELECT sender FROM held_messages WHERE target IS NULL) h
+        WHERE pg_has_role(coalesce(owner::oid, 0), 'USAGE')
+           OR pg_has_role('pg_read_all_stats', 'USAGE')) AS held_without_target,
        c.dead_commands,
        greatest(statement_timestamp() - c.oldest_due, '0') AS command_lag,
        age(vacuum_horizon()) AS xmin_age,
