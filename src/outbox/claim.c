@@ -196,7 +196,7 @@ cdc_claim_external(PG_FUNCTION_ARGS)
 
 	cdc_check_not_read_only();
 	cdc_handler_check(claim.handler, CDC_MAY_CLAIM);
-	if (claim.handler->kind != CDC_KIND_EXTERNAL)
+	if (claim.handler->kind != CDC_HANDLER_EXTERNAL)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("handler \"%s\" is not external", claim.handler->name),

@@ -77,10 +77,10 @@ check_name(const char *name, const char *what)
 		refuse(what, psprintf("1 to %d bytes long, with no space at either end", MAX_NAME_BYTES));
 }
 
-static CdcKind
+static CdcHandlerKind
 kind_named(const char *name)
 {
-	for (int kind = 0; name != NULL && kind < CDC_KINDS; kind++)
+	for (int kind = 0; name != NULL && kind < CDC_HANDLER_KINDS; kind++)
 	{
 		if (pg_strcasecmp(name, cdc_kind_names[kind]) == 0)
 			return kind;
@@ -134,9 +134,9 @@ current_search_path(void)
 }
 
 static void
-set_destination(CdcHandler *handler, const CdcSettings *given)
+set_destination(CdcHandler *handler, const CdcHandlerSettings *given)
 {
-	if (handler->kind == CDC_KIND_EXTERNAL)
+	if (handler->kind == CDC_HANDLER_EXTERNAL)
 	{
 		if (given->destination != NULL)
 			refuse("destination", "null for an external handler, whose consumers call cdc.claim()");
@@ -145,7 +145,7 @@ set_destination(CdcHandler *handler, const CdcSettings *given)
 		refuse("destination",
 			   psprintf("a function, a URL or brokers/topic, as the kind requires, of at most %d bytes",
 						MAX_DESTINATION_BYTES));
-	else if (handler->kind == CDC_KIND_SQL)
+	else if (handler->kind == CDC_HANDLER_SQL)
 		handler->shown.destination = cdc_function_name(given->destination);
 	else
 	{
@@ -161,9 +161,9 @@ set_handler(FunctionCallInfo fcinfo)
 						  .kind = kind_named(trimmed_argument(fcinfo, ARG_KIND)),
 						  .on_result = trimmed_argument(fcinfo, ARG_ON_RESULT),
 						  .search_path = current_search_path()};
-	CdcSettings given = {trimmed_argument(fcinfo, ARG_DESTINATION),
-						 PG_ARGISNULL(ARG_OPTIONS) ? cdc_json_parse(cdc_string_bytes("{}")) :
-													 PG_GETARG_JSONB_P(ARG_OPTIONS)};
+	CdcHandlerSettings given = {trimmed_argument(fcinfo, ARG_DESTINATION),
+								PG_ARGISNULL(ARG_OPTIONS) ? cdc_json_parse(cdc_string_bytes("{}")) :
+															PG_GETARG_JSONB_P(ARG_OPTIONS)};
 	CdcHandler *former;
 
 	cdc_check_not_read_only();
@@ -185,7 +185,7 @@ set_handler(FunctionCallInfo fcinfo)
 									 "between 1 ms and 1 day");
 	handler.backoff =
 		bounded_interval(fcinfo, ARG_BACKOFF, "backoff", 0, CDC_MAX_DELAY, "at most 30 days");
-	handler.shown.options = cdc_options_check(&handler, given.options, &handler.has_secrets);
+	handler.shown.options = cdc_handler_check_options(&handler, given.options, &handler.has_secrets);
 	set_destination(&handler, &given);
 	if (handler.on_result != NULL)
 		handler.on_result = cdc_function_name(handler.on_result);

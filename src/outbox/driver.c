@@ -33,11 +33,11 @@ static volatile sig_atomic_t timed_out;
 const char *
 cdc_handler_problem(const CdcHandler *handler)
 {
-	CdcSettings settings;
+	CdcHandlerSettings settings;
 
 	if (!cdc_handler_settings(handler, &settings))
 		return "its secrets were not restored";
-	if ((handler->kind == CDC_KIND_SQL || handler->on_result != NULL) &&
+	if ((handler->kind == CDC_HANDLER_SQL || handler->on_result != NULL) &&
 		!OidIsValid(cdc_handler_owner(handler)))
 		return "its owner no longer exists";
 	return NULL;
@@ -189,7 +189,7 @@ claim_next(CdcDriver *driver, CdcAttempt *attempt)
 						  .callback = note_attempt,
 						  .arg = attempt};
 
-		if (claim.handler->kind == CDC_KIND_SQL)
+		if (claim.handler->kind == CDC_HANDLER_SQL)
 			cdc_driver_claim(driver, &claim);
 		if (claim.claimed > 0)
 			return true;
@@ -211,7 +211,7 @@ cdc_run_functions(CdcDriver *driver)
 
 		driver->begin("running commands");
 		if (claimed && (handler = cdc_handler_by_id(attempt.handler)) != NULL &&
-			handler->kind == CDC_KIND_SQL)
+			handler->kind == CDC_HANDLER_SQL)
 			cdc_attempt_run(driver, &attempt, handler, handler->shown.destination, (Datum) 0);
 		driver->next_due = DT_NOBEGIN;
 		claimed = proceed && claim_next(driver, &attempt);

@@ -55,7 +55,7 @@ enum
 	RIGHT_ROLE /* null for PUBLIC; zero for a role that a restore did not find */
 };
 
-const char *const cdc_kind_names[CDC_KINDS] = {"sql", "external", "http", "kafka"};
+const char *const cdc_kind_names[CDC_HANDLER_KINDS] = {"sql", "external", "http", "kafka"};
 
 void
 cdc_handler_lock(const char *name, LOCKMODE mode)
@@ -119,7 +119,7 @@ read_handler(CdcScan *scan)
 	kind = TextDatumGetCString(values[H_KIND]);
 	while (strcmp(kind, cdc_kind_names[handler->kind]) != 0)
 	{
-		if (++handler->kind == CDC_KINDS)
+		if (++handler->kind == CDC_HANDLER_KINDS)
 			elog(ERROR, "unknown kind of handler \"%s\"", kind);
 	}
 	return handler;
@@ -221,7 +221,7 @@ cdc_handler_subscribes(const CdcHandler *handler, const char *topic)
 
 /* With their secrets.  Returns false if those are gone, as after a restore. */
 bool
-cdc_handler_settings(const CdcHandler *handler, CdcSettings *settings)
+cdc_handler_settings(const CdcHandler *handler, CdcHandlerSettings *settings)
 {
 	CdcScan scan;
 	bool found;
@@ -253,7 +253,7 @@ delete_definition(int32 id)
 
 /* Makes the current role its owner.  Grants stay. */
 void
-cdc_handler_save(CdcHandler *handler, const CdcSettings *secret)
+cdc_handler_save(CdcHandler *handler, const CdcHandlerSettings *secret)
 {
 	Datum values[H_COLUMNS];
 	bool nulls[H_COLUMNS] = {0};

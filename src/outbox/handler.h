@@ -15,15 +15,15 @@
 
 #include "worker/task.h"
 
-typedef enum CdcKind
+typedef enum CdcHandlerKind
 {
-	CDC_KIND_SQL,
-	CDC_KIND_EXTERNAL,
-	CDC_KIND_HTTP,
-	CDC_KIND_KAFKA
-} CdcKind;
+	CDC_HANDLER_SQL,
+	CDC_HANDLER_EXTERNAL,
+	CDC_HANDLER_HTTP,
+	CDC_HANDLER_KAFKA
+} CdcHandlerKind;
 
-#define CDC_KINDS (CDC_KIND_KAFKA + 1)
+#define CDC_HANDLER_KINDS (CDC_HANDLER_KAFKA + 1)
 
 /* As stored.  The owner has the other two as well. */
 typedef enum CdcPrivilege
@@ -34,29 +34,29 @@ typedef enum CdcPrivilege
 } CdcPrivilege;
 
 /* Where and how to deliver. */
-typedef struct CdcSettings
+typedef struct CdcHandlerSettings
 {
 	char *destination;
 	Jsonb *options;
-} CdcSettings;
+} CdcHandlerSettings;
 
 typedef struct CdcHandler
 {
 	int32 id;
 	char *name;
-	CdcKind kind;
+	CdcHandlerKind kind;
 	int max_attempts;
 	Interval lease;
 	Interval backoff;
 	TimestampTz set_at;
 	bool has_secrets;
-	CdcSettings shown; /* without secrets */
+	CdcHandlerSettings shown; /* without secrets */
 	ArrayType *topics;
 	char *on_result;
 	char *search_path;
 } CdcHandler;
 
-extern const char *const cdc_kind_names[CDC_KINDS];
+extern const char *const cdc_kind_names[CDC_HANDLER_KINDS];
 
 extern void cdc_handler_lock(const char *name, LOCKMODE mode);
 extern CdcHandler *cdc_handler_find(const char *name);
@@ -64,8 +64,8 @@ extern CdcHandler *cdc_handler_get(const char *name);
 extern CdcHandler *cdc_handler_by_id(int32 id);
 extern List *cdc_handlers(void);
 extern bool cdc_handler_subscribes(const CdcHandler *handler, const char *topic);
-extern bool cdc_handler_settings(const CdcHandler *handler, CdcSettings *settings);
-extern void cdc_handler_save(CdcHandler *handler, const CdcSettings *secret);
+extern bool cdc_handler_settings(const CdcHandler *handler, CdcHandlerSettings *settings);
+extern void cdc_handler_save(CdcHandler *handler, const CdcHandlerSettings *secret);
 extern void cdc_handler_remove(const CdcHandler *handler);
 
 extern CdcPrivilege cdc_privilege_named(const char *name);
@@ -75,9 +75,9 @@ extern void cdc_handler_check(const CdcHandler *handler, CdcPrivilege privilege)
 extern void cdc_handler_set_right(int32 id, CdcPrivilege privilege, Oid role, bool granted);
 
 static inline bool
-cdc_kind_is_network(CdcKind kind)
+cdc_kind_is_network(CdcHandlerKind kind)
 {
-	return kind == CDC_KIND_HTTP || kind == CDC_KIND_KAFKA;
+	return kind == CDC_HANDLER_HTTP || kind == CDC_HANDLER_KAFKA;
 }
 
 #endif

@@ -107,7 +107,7 @@ url_part(CURLU *url, CURLUPart part)
 
 /* A user, password or query may be a secret; a path is if the option says so. */
 static char *
-http_check(const CdcSettings *settings)
+http_check(const CdcHandlerSettings *settings)
 {
 	const char *given = settings->destination;
 	bool secret_path = cdc_option_flag(settings->options, "secret_path", false);
@@ -232,7 +232,7 @@ add_headers(Request *request, const CdcCommand *command, Jsonb *options)
 
 static void
 http_prepare(CdcFlight *flight, const CdcCommand *command, const CdcHandler *handler,
-			 const CdcSettings *settings)
+			 const CdcHandlerSettings *settings)
 {
 	char *proxy = cdc_option_text(settings->options, "proxy");
 	char *ca_file = cdc_option_text(settings->options, "ca_file");

@@ -118,7 +118,7 @@ set_users_property(rd_kafka_conf_t *conf, const CdcProperty *property)
 
 /* The partitioner is that of Java's producers, so that a key lands where theirs would. */
 static rd_kafka_conf_t *
-make_conf(const CdcSettings *settings)
+make_conf(const CdcHandlerSettings *settings)
 {
 	Address address = parse_address(settings->destination);
 	List *properties = cdc_option_properties(settings->options, "config");
@@ -147,7 +147,7 @@ make_conf(const CdcSettings *settings)
 }
 
 static char *
-kafka_check(const CdcSettings *settings)
+kafka_check(const CdcHandlerSettings *settings)
 {
 	rd_kafka_conf_destroy(make_conf(settings));
 	return settings->destination;
@@ -225,7 +225,7 @@ open_pipe(void)
 }
 
 static Producer *
-create_producer(const CdcHandler *handler, const CdcSettings *settings)
+create_producer(const CdcHandler *handler, const CdcHandlerSettings *settings)
 {
 	char *timeout = psprintf("%d", Max(2, cdc_option_timeout_ms(handler)));
 	rd_kafka_conf_t *conf;
@@ -263,7 +263,7 @@ create_producer(const CdcHandler *handler, const CdcSettings *settings)
 }
 
 static Producer *
-producer_for(const CdcHandler *handler, const CdcSettings *settings)
+producer_for(const CdcHandler *handler, const CdcHandlerSettings *settings)
 {
 	dlist_iter iter;
 
@@ -282,7 +282,7 @@ producer_for(const CdcHandler *handler, const CdcSettings *settings)
 
 static void
 kafka_prepare(CdcFlight *flight, const CdcCommand *command, const CdcHandler *handler,
-			  const CdcSettings *settings)
+			  const CdcHandlerSettings *settings)
 {
 	Message *message = palloc0(sizeof(Message));
 

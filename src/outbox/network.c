@@ -49,10 +49,10 @@ static Watch watches[MAX_SOCKETS];
 static int nwatches = 0;
 
 const CdcTransport *
-cdc_transport(CdcKind kind)
+cdc_transport(CdcHandlerKind kind)
 {
 	const CdcTransport *transport =
-		kind == CDC_KIND_HTTP ? cdc_http_transport : cdc_kafka_transport;
+		kind == CDC_HANDLER_HTTP ? cdc_http_transport : cdc_kafka_transport;
 
 	if (transport == NULL)
 		ereport(ERROR,
@@ -60,7 +60,7 @@ cdc_transport(CdcKind kind)
 				 errmsg("this build of cdc_apply has no handlers of kind %s", cdc_kind_names[kind]),
 				 errhint("Install pkg-config and the development files of %s and build again, "
 						 "or use an external handler.",
-						 kind == CDC_KIND_HTTP ? "libcurl" : "librdkafka")));
+						 kind == CDC_HANDLER_HTTP ? "libcurl" : "librdkafka")));
 	return transport;
 }
 
@@ -119,7 +119,7 @@ prepare(void *arg)
 	Boarding *boarding = arg;
 	const CdcHandler *handler = boarding->claim.handler;
 	CdcFlight *flight = boarding->flight;
-	CdcSettings settings;
+	CdcHandlerSettings settings;
 
 	flight->transport = cdc_transport(handler->kind);
 	if (!cdc_handler_settings(handler, &settings))
@@ -173,7 +173,7 @@ is_in_flight(int64 id)
 static void
 claim_for(CdcDriver *driver, const CdcHandler *handler)
 {
-	bool is_http = handler->kind == CDC_KIND_HTTP;
+	bool is_http = handler->kind == CDC_HANDLER_HTTP;
 	const CdcTransport *transport = is_http ? cdc_http_transport : cdc_kafka_transport;
 	Boarding boarding = {.claim = {.handler = handler, .callback = board, .arg = &boarding}};
 	int requests = 0;

@@ -17,9 +17,9 @@
 #define MAX_OPTIONS_BYTES (64 * 1024)
 #define MAX_SECRET_FILE_BYTES (16 * 1024)
 
-#define HTTP (1 << CDC_KIND_HTTP)
-#define KAFKA (1 << CDC_KIND_KAFKA)
-#define ANY_KIND ((1 << CDC_KINDS) - 1)
+#define HTTP (1 << CDC_HANDLER_HTTP)
+#define KAFKA (1 << CDC_HANDLER_KAFKA)
+#define ANY_KIND ((1 << CDC_HANDLER_KINDS) - 1)
 
 typedef enum OptionType
 {
@@ -247,7 +247,7 @@ refuse(const char *name, const char *requirement)
 }
 
 static const Option *
-option_named(const char *name, CdcKind kind)
+option_named(const char *name, CdcHandlerKind kind)
 {
 	StringInfoData names;
 
@@ -340,7 +340,7 @@ push_properties(JsonbParseState **shown, const Option *option, Member *member)
 
 /* Returns the options as they may be shown. */
 Jsonb *
-cdc_options_check(const CdcHandler *handler, Jsonb *options, bool *has_secrets)
+cdc_handler_check_options(const CdcHandler *handler, Jsonb *options, bool *has_secrets)
 {
 	JsonbParseState *shown = NULL;
 	ListCell *cell;

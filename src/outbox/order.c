@@ -3,7 +3,7 @@
  *	  Appending to a key's commands, and removing from them.
  *
  * Each look at a key and the write that depends on it share one hold of the
- * key's latch.
+ * key's brief lock.
  */
 #include "postgres.h"
 
@@ -64,7 +64,7 @@ leave_handover(CdcQueue *queue, const CdcCommand *command, int64 after)
 TransactionId
 cdc_order_append(CdcQueue *queue, CdcCommand *command)
 {
-	LOCKTAG latch;
+	LOCKTAG lock;
 	Tail tail;
 
 	command->state = CDC_COMMAND_READY;
@@ -75,7 +75,7 @@ cdc_order_append(CdcQueue *queue, CdcCommand *command)
 		return InvalidTransactionId;
 	}
 
-	latch = cdc_latch(queue, CDC_LATCH_KEY, command->handler, command->key);
+	lock = cdc_brief_lock(queue, CDC_LOCK_KEY, command->handler, command->key);
 	tail = look_at_tail(queue, command);
 	if (!TransactionIdIsValid(tail.sender))
 	{
@@ -85,7 +85,7 @@ cdc_order_append(CdcQueue *queue, CdcCommand *command)
 		if (tail.in_flux && !tail.settled)
 			leave_handover(queue, command, tail.gone_upto);
 	}
-	cdc_unlatch(&latch);
+	cdc_brief_unlock(&lock);
 	return tail.sender;
 }
 
@@ -125,31 +125,31 @@ advance(CdcQueue *queue, int32 handler, Datum key, int64 after)
 void
 cdc_order_remove(CdcQueue *queue, CdcCommand *command)
 {
-	LOCKTAG latch;
+	LOCKTAG lock;
 
 	if (command->key == 0)
 	{
 		cdc_queue_delete(queue, command);
 		return;
 	}
-	latch = cdc_latch(queue, CDC_LATCH_KEY, command->handler, command->key);
+	lock = cdc_brief_lock(queue, CDC_LOCK_KEY, command->handler, command->key);
 	cdc_queue_delete(queue, command);
 
 	/* Whoever would have made a blocked one ready will find the next instead. */
 	if (command->state != CDC_COMMAND_BLOCKED &&
 		!advance(queue, command->handler, command->key, command->id))
 		leave_handover(queue, command, command->id);
-	cdc_unlatch(&latch);
+	cdc_brief_unlock(&lock);
 }
 
 /* Does what a handover asks, and deletes it.  Returns false if it is too early. */
 bool
 cdc_order_take_over(CdcQueue *queue, CdcCommand *handover)
 {
-	LOCKTAG latch = cdc_latch(queue, CDC_LATCH_KEY, handover->handler, handover->key);
+	LOCKTAG lock = cdc_brief_lock(queue, CDC_LOCK_KEY, handover->handler, handover->key);
 	bool done = advance(queue, handover->handler, handover->key, handover->handover_after);
 
-	cdc_unlatch(&latch);
+	cdc_brief_unlock(&lock);
 
 	/* Locked last, so that a claim writes nothing while the sender stays open. */
 	if (done && cdc_queue_lock(queue, handover, false))

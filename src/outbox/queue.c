@@ -86,7 +86,7 @@ cdc_random_uuid(void)
 }
 
 static LOCKTAG
-latch_tag(CdcQueue *queue, CdcLatchKind kind, uint32 object)
+lock_tag(CdcQueue *queue, CdcBriefLock kind, uint32 object)
 {
 	LOCKTAG tag;
 
@@ -94,20 +94,20 @@ latch_tag(CdcQueue *queue, CdcLatchKind kind, uint32 object)
 	return tag;
 }
 
-/* Takes the latch of a handler's key or dedupe value. */
+/* Takes the brief lock of a handler's key or dedupe value. */
 LOCKTAG
-cdc_latch(CdcQueue *queue, CdcLatchKind kind, int32 handler, Datum value)
+cdc_brief_lock(CdcQueue *queue, CdcBriefLock kind, int32 handler, Datum value)
 {
-	LOCKTAG tag = latch_tag(queue, kind, (uint32) cdc_hash(cdc_datum_bytes(value), handler));
+	LOCKTAG tag = lock_tag(queue, kind, (uint32) cdc_hash(cdc_datum_bytes(value), handler));
 
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
 	return tag;
 }
 
 void
-cdc_unlatch(const LOCKTAG *latch)
+cdc_brief_unlock(const LOCKTAG *lock)
 {
-	(void) LockRelease(latch, ExclusiveLock, false);
+	(void) LockRelease(lock, ExclusiveLock, false);
 }
 
 /*
@@ -117,12 +117,12 @@ cdc_unlatch(const LOCKTAG *latch)
 bool
 cdc_queue_fence(CdcQueue *queue, int32 handler, TimestampTz *now)
 {
-	LOCKTAG tag = latch_tag(queue, CDC_LATCH_CLOCK, handler);
+	LOCKTAG tag = lock_tag(queue, CDC_LOCK_CLOCK, handler);
 	bool fenced = LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 
 	*now = GetCurrentTimestamp();
 	if (fenced)
-		cdc_unlatch(&tag);
+		cdc_brief_unlock(&tag);
 	return fenced;
 }
 
@@ -289,7 +289,7 @@ static void
 write_row(CdcQueue *queue, CdcCommand *row, bool is_new)
 {
 	bool has_due = row->state != CDC_COMMAND_BLOCKED && row->state != CDC_COMMAND_DEAD;
-	LOCKTAG clock = latch_tag(queue, CDC_LATCH_CLOCK, row->handler);
+	LOCKTAG clock = lock_tag(queue, CDC_LOCK_CLOCK, row->handler);
 	TU_UpdateIndexes which = TU_None;
 
 	/* Nothing enters the index in the past: see cdc_queue_fence. */
@@ -320,7 +320,7 @@ write_row(CdcQueue *queue, CdcCommand *row, bool is_new)
 	CommandCounterIncrement();
 }
 
-/* Numbers the row.  For a command with a key, the caller holds the key's latch. */
+/* Numbers the row.  For a command with a key, the caller holds the key's brief lock. */
 void
 cdc_queue_insert(CdcQueue *queue, CdcCommand *row)
 {
@@ -332,14 +332,14 @@ cdc_queue_insert(CdcQueue *queue, CdcCommand *row)
 void
 cdc_queue_update(CdcQueue *queue, CdcCommand *row)
 {
-	LOCKTAG latch = {0};
+	LOCKTAG lock = {0};
 
 	/* A walk of the key could otherwise miss both the old version and the new. */
 	if (row->key != 0)
-		latch = cdc_latch(queue, CDC_LATCH_KEY, row->handler, row->key);
+		lock = cdc_brief_lock(queue, CDC_LOCK_KEY, row->handler, row->key);
 	write_row(queue, row, false);
 	if (row->key != 0)
-		cdc_unlatch(&latch);
+		cdc_brief_unlock(&lock);
 }
 
 /* The caller has locked the row.  Commands go through cdc_order_remove. */
@@ -399,7 +399,7 @@ cdc_walk_due(CdcWalk *walk, CdcQueue *queue, int32 handler, TimestampTz from, Ti
 	begin_walk(walk, queue, CDC_BY_DUE, keys, lengthof(keys));
 }
 
-/* The caller holds the key's latch. */
+/* The caller holds the key's brief lock. */
 void
 cdc_walk_key(CdcWalk *walk, CdcQueue *queue, int32 handler, Datum key, int64 after)
 {

@@ -9,9 +9,9 @@
  * so stand in the index that claims read.  Blocked and dead ones cost a claim
  * nothing.
  *
- * Lock order: handler, row, dedupe latch, key latch, clock latch.  A latch is a
- * heavyweight lock held for a few index operations, never while waiting for a
- * transaction; a transaction may thus touch any number of keys.
+ * Lock order: handler, row, then the brief locks of dedupe value, key and clock.
+ * A brief lock is a heavyweight one held for a few index operations, never while
+ * waiting for a transaction; a transaction may thus touch any number of keys.
  */
 #ifndef CDC_OUTBOX_QUEUE_H
 #define CDC_OUTBOX_QUEUE_H
@@ -103,12 +103,12 @@ typedef struct CdcWalk
 	TransactionId sender; /* the open transaction that is sending it, if any */
 } CdcWalk;
 
-typedef enum CdcLatchKind
+typedef enum CdcBriefLock
 {
-	CDC_LATCH_DEDUPE = 1,
-	CDC_LATCH_KEY,
-	CDC_LATCH_CLOCK
-} CdcLatchKind;
+	CDC_LOCK_DEDUPE = 1,
+	CDC_LOCK_KEY,
+	CDC_LOCK_CLOCK
+} CdcBriefLock;
 
 extern void cdc_queue_open(CdcQueue *queue);
 extern void cdc_queue_close(CdcQueue *queue);
@@ -120,8 +120,8 @@ extern void cdc_queue_delete(CdcQueue *queue, CdcCommand *row);
 extern bool cdc_queue_fence(CdcQueue *queue, int32 handler, TimestampTz *now);
 extern bool cdc_queue_vacate(CdcQueue *queue, int32 handler);
 
-extern LOCKTAG cdc_latch(CdcQueue *queue, CdcLatchKind kind, int32 handler, Datum value);
-extern void cdc_unlatch(const LOCKTAG *latch);
+extern LOCKTAG cdc_brief_lock(CdcQueue *queue, CdcBriefLock kind, int32 handler, Datum value);
+extern void cdc_brief_unlock(const LOCKTAG *lock);
 
 extern void cdc_walk_due(CdcWalk *walk, CdcQueue *queue, int32 handler, TimestampTz from,
 						 TimestampTz to);

@@ -9,8 +9,8 @@
 
 #include "catalog/access.h"
 #include "outbox/arguments.h"
-#include "outbox/dedupe.h"
 #include "outbox/order.h"
+#include "outbox/sent.h"
 #include "outbox/service.h"
 #include "outbox/wire.h"
 
@@ -71,17 +71,17 @@ static TransactionId
 try_to_save(CdcQueue *queue, CdcCommand *command, Datum dedupe, bool *repeated)
 {
 	TransactionId rival = InvalidTransactionId;
-	LOCKTAG latch;
+	LOCKTAG lock;
 
 	if (dedupe == 0)
 		return cdc_order_append(queue, command);
 
-	latch = cdc_latch(queue, CDC_LATCH_DEDUPE, command->handler, dedupe);
-	command->id = cdc_dedupe_find(command->handler, dedupe, &rival);
+	lock = cdc_brief_lock(queue, CDC_LOCK_DEDUPE, command->handler, dedupe);
+	command->id = cdc_sent_find(command->handler, dedupe, &rival);
 	*repeated = command->id != 0;
 	if (!*repeated && !TransactionIdIsValid(rival = cdc_order_append(queue, command)))
-		cdc_dedupe_remember(command->handler, dedupe, command->id);
-	cdc_unlatch(&latch);
+		cdc_sent_remember(command->handler, dedupe, command->id);
+	cdc_brief_unlock(&lock);
 	return rival;
 }
 
@@ -95,7 +95,7 @@ save(const CdcHandler *handler, Request *request)
 	CdcQueue queue;
 
 	cdc_handler_check(handler, CDC_MAY_SEND);
-	if (handler->kind == CDC_KIND_HTTP && command->context != 0)
+	if (handler->kind == CDC_HANDLER_HTTP && command->context != 0)
 		(void) cdc_wire_context_header(command->context);
 
 	command->handler = handler->id;
@@ -108,7 +108,7 @@ save(const CdcHandler *handler, Request *request)
 	if (repeated)
 		return false;
 	if (request->dedupe != 0 && command->idempotency_id.data[0] % PRUNE_EVERY == 0)
-		(void) cdc_dedupe_prune(2 * PRUNE_EVERY);
+		(void) cdc_sent_prune(2 * PRUNE_EVERY);
 	cdc_outbox_wake(handler);
 	return true;
 }

@@ -16,8 +16,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/access.h"
-#include "outbox/dedupe.h"
 #include "outbox/driver.h"
+#include "outbox/sent.h"
 #include "outbox/service.h"
 #include "worker/service.h"
 
@@ -32,7 +32,7 @@ static MemoryContext call_context;
 void
 cdc_outbox_wake(const CdcHandler *handler)
 {
-	if (handler->kind == CDC_KIND_SQL)
+	if (handler->kind == CDC_HANDLER_SQL)
 		cdc_wake_at_commit(CDC_SERVICE_OUTBOX);
 	else if (cdc_kind_is_network(handler->kind))
 		cdc_wake_at_commit(CDC_SERVICE_NETWORK);
@@ -85,9 +85,9 @@ has_handlers(bool network)
 	cdc_service_begin("looking for handlers");
 	foreach(cell, cdc_handlers())
 	{
-		CdcKind kind = ((CdcHandler *) lfirst(cell))->kind;
+		CdcHandlerKind kind = ((CdcHandler *) lfirst(cell))->kind;
 
-		found |= network ? cdc_kind_is_network(kind) : kind == CDC_KIND_SQL;
+		found |= network ? cdc_kind_is_network(kind) : kind == CDC_HANDLER_SQL;
 	}
 	cdc_service_commit();
 	return found;
@@ -180,7 +180,7 @@ dispatch(void)
 
 	/* A worker must learn of the retries that this call has planned. */
 	call_begin(NULL);
-	(void) cdc_dedupe_prune(DISPATCH_PRUNES);
+	(void) cdc_sent_prune(DISPATCH_PRUNES);
 	if (passes > 0)
 	{
 		cdc_wake_at_commit(CDC_SERVICE_OUTBOX);

@@ -39,11 +39,11 @@ struct CdcTransport
 	int default_in_flight;
 
 	/* Refuses bad settings, and returns the destination without its secrets. */
-	char *(*check)(const CdcSettings *settings);
+	char *(*check)(const CdcHandlerSettings *settings);
 
 	/* In the claiming transaction and the flight's memory.  Sends nothing. */
 	void (*prepare)(CdcFlight *flight, const CdcCommand *command, const CdcHandler *handler,
-					const CdcSettings *settings);
+					const CdcHandlerSettings *settings);
 
 	/* These run outside any transaction. */
 	void (*launch)(CdcFlight *flight);
@@ -58,7 +58,7 @@ typedef void (*CdcSocketReady)(pgsocket socket, int events);
 extern const CdcTransport *const cdc_http_transport;
 extern const CdcTransport *const cdc_kafka_transport;
 
-extern const CdcTransport *cdc_transport(CdcKind kind);
+extern const CdcTransport *cdc_transport(CdcHandlerKind kind);
 extern bool cdc_watch_socket(pgsocket socket, int events, CdcSocketReady ready);
 
 #endif

@@ -26,11 +26,11 @@ enum
 };
 
 static void
-open_rows(CdcScan *scan, CdcRecord record)
+open_rows(CdcScan *scan, CdcScheduleName schedule)
 {
 	cdc_scan_open(scan, "findings", "findings_pkey", GetLatestSnapshot());
-	cdc_scan_equal(scan, F_TARGET + 1, F_OIDEQ, ObjectIdGetDatum(record.target));
-	cdc_scan_equal(scan, F_SOURCE + 1, F_TEXTEQ, CStringGetTextDatum(record.source));
+	cdc_scan_equal(scan, F_TARGET + 1, F_OIDEQ, ObjectIdGetDatum(schedule.target));
+	cdc_scan_equal(scan, F_SOURCE + 1, F_TEXTEQ, CStringGetTextDatum(schedule.source));
 }
 
 static bool
@@ -41,10 +41,10 @@ is_draft(CdcScan *row)
 
 /* Replaces the key's draft, or else adds one if it may.  Returns whether there was one. */
 bool
-cdc_record_draft(CdcRecord record, CdcReporter *reporter, const CdcFinding *finding, bool may_add)
+cdc_record_draft(CdcScheduleName schedule, CdcReporter *reporter, const CdcFinding *finding, bool may_add)
 {
-	Datum values[F_NATTS] = {[F_TARGET] = ObjectIdGetDatum(record.target),
-							 [F_SOURCE] = CStringGetTextDatum(record.source),
+	Datum values[F_NATTS] = {[F_TARGET] = ObjectIdGetDatum(schedule.target),
+							 [F_SOURCE] = CStringGetTextDatum(schedule.source),
 							 [F_DRAFT] = BoolGetDatum(true),
 							 [F_ENCODED_KEY] = cdc_bytes_datum(finding->key),
 							 [F_OWNER] = ObjectIdGetDatum(GetUserId()),
@@ -53,7 +53,7 @@ cdc_record_draft(CdcRecord record, CdcReporter *reporter, const CdcFinding *find
 	bool found = false;
 	CdcScan scan;
 
-	open_rows(&scan, record);
+	open_rows(&scan, schedule);
 	cdc_scan_equal(&scan, F_ENCODED_KEY + 1, F_BYTEAEQ, values[F_ENCODED_KEY]);
 	while (!found && cdc_scan_next(&scan))
 		found = is_draft(&scan);
@@ -70,11 +70,11 @@ cdc_record_draft(CdcRecord record, CdcReporter *reporter, const CdcFinding *find
 
 /* Deletes either the drafts or the others. */
 void
-cdc_record_clear(CdcRecord record, bool drafts)
+cdc_record_clear(CdcScheduleName schedule, bool drafts)
 {
 	CdcScan scan;
 
-	for (open_rows(&scan, record); cdc_scan_next(&scan);)
+	for (open_rows(&scan, schedule); cdc_scan_next(&scan);)
 	{
 		if (is_draft(&scan) == drafts)
 			cdc_scan_delete(&scan);
@@ -83,15 +83,15 @@ cdc_record_clear(CdcRecord record, bool drafts)
 }
 
 void
-cdc_record_publish(CdcRecord record)
+cdc_record_publish(CdcScheduleName schedule)
 {
 	Datum values[F_NATTS] = {[F_DRAFT] = BoolGetDatum(false)};
 	bool nulls[F_NATTS] = {0};
 	bool replace[F_NATTS] = {[F_DRAFT] = true};
 	CdcScan scan;
 
-	cdc_record_clear(record, false);
-	for (open_rows(&scan, record); cdc_scan_next(&scan);)
+	cdc_record_clear(schedule, false);
+	for (open_rows(&scan, schedule); cdc_scan_next(&scan);)
 		cdc_scan_update(&scan, values, nulls, replace);
 	cdc_scan_close(&scan);
 }

@@ -10,16 +10,15 @@
 
 #include "reconcile/report.h"
 
-/* Names a schedule. */
-typedef struct CdcRecord
+typedef struct CdcScheduleName
 {
 	Oid target;
 	const char *source;
-} CdcRecord;
+} CdcScheduleName;
 
-extern bool cdc_record_draft(CdcRecord record, CdcReporter *reporter, const CdcFinding *finding,
+extern bool cdc_record_draft(CdcScheduleName schedule, CdcReporter *reporter, const CdcFinding *finding,
 							 bool may_add);
-extern void cdc_record_publish(CdcRecord record);
-extern void cdc_record_clear(CdcRecord record, bool drafts);
+extern void cdc_record_publish(CdcScheduleName schedule);
+extern void cdc_record_clear(CdcScheduleName schedule, bool drafts);
 
 #endif

@@ -30,7 +30,7 @@ PG_FUNCTION_INFO_V1(cdc_schedule_reconcile);
 typedef struct Run
 {
 	CdcScheduled *scheduled;
-	CdcRecord record;
+	CdcScheduleName name;
 	bool repair;
 	CdcBudget budget;
 	List *to_repair; /* of CdcExtent */
@@ -77,7 +77,7 @@ note_finding(CdcFinding *finding, void *arg)
 	Run *run = arg;
 
 	run->repaired += finding->repaired;
-	if (cdc_record_draft(run->record, run->reporter, finding, run->found < MAX_KEPT))
+	if (cdc_record_draft(run->name, run->reporter, finding, run->found < MAX_KEPT))
 		return;
 	run->found++;
 	run->kinds[cdc_finding_kind(finding)]++;
@@ -95,7 +95,7 @@ note_repair(CdcFinding *finding, void *arg)
 	else
 	{
 		run->repaired += finding->repaired;
-		(void) cdc_record_draft(run->record, run->reporter, finding, false);
+		(void) cdc_record_draft(run->name, run->reporter, finding, false);
 	}
 }
 
@@ -104,7 +104,7 @@ static void
 do_slice(Run *run, const CdcExtent *slice, bool repair)
 {
 	cdc_comparison_narrow(&run->comparison, slice);
-	cdc_progress_start(CDC_COMMAND_RECONCILE, run->record.target);
+	cdc_progress_start(CDC_COMMAND_RECONCILE, run->name.target);
 	if (repair)
 		cdc_repair(&run->comparison, &run->budget, note_repair, run);
 	else
@@ -161,9 +161,9 @@ repair_slices(Run *run)
 	/* Whoever sees the error will want to see the findings. */
 	if (wanted > run->budget.limit)
 	{
-		cdc_record_publish(run->record);
+		cdc_record_publish(run->name);
 		commit(run);
-		cdc_budget_check(&run->budget, run->record.target, wanted);
+		cdc_budget_check(&run->budget, run->name.target, wanted);
 	}
 	cdc_progress_phase(CDC_PHASE_REPAIRING, wanted);
 	foreach(cell, run->to_repair)
@@ -212,12 +212,12 @@ run_reconcile(CdcScheduled *scheduled)
 	run.context = AllocSetContextCreate(scheduled->context, "cdc slice", ALLOCSET_DEFAULT_SIZES);
 	old = MemoryContextSwitchTo(run.context);
 	cdc_progress_start(CDC_COMMAND_RECONCILE, scheduled->target);
-	cdc_record_clear(run.record, true);
+	cdc_record_clear(run.name, true);
 	describe(&run);
 	compare_slices(&run);
 	if (run.repair)
 		repair_slices(&run);
-	cdc_record_publish(run.record);
+	cdc_record_publish(run.name);
 	cdc_progress_end();
 	MemoryContextSwitchTo(old);
 	return summarize(&run);
@@ -226,8 +226,8 @@ run_reconcile(CdcScheduled *scheduled)
 static void
 forget_findings(Oid target, const char *source)
 {
-	cdc_record_clear((CdcRecord){target, source}, true);
-	cdc_record_clear((CdcRecord){target, source}, false);
+	cdc_record_clear((CdcScheduleName){target, source}, true);
+	cdc_record_clear((CdcScheduleName){target, source}, false);
 }
 
 static const CdcScheduleKind reconcile_schedule = {"reconcile", true, run_reconcile,

@@ -53,10 +53,10 @@ typedef struct Attempt
 	int64 *applied;
 } Attempt;
 
-static CdcClaim
+static CdcTaskClaim
 claim_of(const CdcJob *job)
 {
-	CdcClaim claim = {job->target, .source_hash = string_hash(job->source, INT_MAX)};
+	CdcTaskClaim claim = {job->target, .source_hash = string_hash(job->source, INT_MAX)};
 
 	strlcpy(claim.kind, job->kind, sizeof(claim.kind));
 	return claim;
@@ -65,9 +65,9 @@ claim_of(const CdcJob *job)
 static bool
 claim(const Attempt *attempt, const List *targets)
 {
-	CdcClaim wanted = claim_of(attempt->job);
+	CdcTaskClaim wanted = claim_of(attempt->job);
 
-	return cdc_claim(&wanted, targets, attempt->more_due);
+	return cdc_claim_task(&wanted, targets, attempt->more_due);
 }
 
 static void
@@ -248,7 +248,7 @@ record_success(CdcTask *task)
 static void
 check_not_lost(const CdcJob *job)
 {
-	CdcClaim claimed = claim_of(job);
+	CdcTaskClaim claimed = claim_of(job);
 
 	if (cdc_take_loss(&claimed))
 		ereport(ERROR, (errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("the worker was terminated")));
@@ -365,7 +365,7 @@ cdc_job_run(const CdcJob *job, TimestampTz more_due)
 	if (error != NULL && !attempt->abandoned)
 		done = record_failure(job, error->sqlerrcode, cdc_error_text(error),
 							  GetCurrentTimestamp() - attempt->start);
-	cdc_unclaim();
+	cdc_unclaim_task();
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	return done;

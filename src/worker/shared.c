@@ -132,7 +132,7 @@ cdc_wake_now(Oid database, int services)
  * one takes long.
  */
 bool
-cdc_claim(const CdcClaim *claim, const List *targets, TimestampTz more_due)
+cdc_claim_task(const CdcTaskClaim *claim, const List *targets, TimestampTz more_due)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	bool taken = false;
@@ -159,7 +159,7 @@ cdc_claim(const CdcClaim *claim, const List *targets, TimestampTz more_due)
 }
 
 void
-cdc_unclaim(void)
+cdc_unclaim_task(void)
 {
 	cdc_shared_lock();
 	cdc_my_slot->claim.target = InvalidOid;
@@ -175,7 +175,7 @@ is_our_loss(const CdcLoss *loss)
 
 /* True, once, if another process died over this task. */
 bool
-cdc_take_loss(const CdcClaim *claim)
+cdc_take_loss(const CdcTaskClaim *claim)
 {
 	bool found = false;
 

@@ -21,12 +21,12 @@
 #define CDC_DATABASE_CHANGED (1 << CDC_SERVICES)
 
 /* Names a task among those of its service. */
-typedef struct CdcClaim
+typedef struct CdcTaskClaim
 {
 	Oid target; /* InvalidOid for none */
 	char kind[16];
 	uint32 source_hash;
-} CdcClaim;
+} CdcTaskClaim;
 
 typedef struct CdcSlot
 {
@@ -44,7 +44,7 @@ typedef struct CdcSlot
 	bool idle;
 	bool read_only;	   /* by default_transaction_read_only */
 	TimestampTz since; /* idle, or busy with the present task */
-	CdcClaim claim;
+	CdcTaskClaim claim;
 } CdcSlot;
 
 /* What a process was doing when it died. */
@@ -52,7 +52,7 @@ typedef struct CdcLoss
 {
 	Oid database; /* InvalidOid once it has been seen to */
 	CdcService service;
-	CdcClaim claim;
+	CdcTaskClaim claim;
 	TimestampTz time;
 } CdcLoss;
 
@@ -95,9 +95,9 @@ extern void cdc_wake_launcher(void);
 
 /* These take it. */
 extern void cdc_wake_now(Oid database, int services);
-extern bool cdc_claim(const CdcClaim *claim, const List *targets, TimestampTz more_due);
-extern void cdc_unclaim(void);
-extern bool cdc_take_loss(const CdcClaim *claim);
+extern bool cdc_claim_task(const CdcTaskClaim *claim, const List *targets, TimestampTz more_due);
+extern void cdc_unclaim_task(void);
+extern bool cdc_take_loss(const CdcTaskClaim *claim);
 extern void cdc_forget_losses(TimestampTz before);
 
 static inline void

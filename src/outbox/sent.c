@@ -1,5 +1,5 @@
 /*
- * dedupe.c
+ * sent.c
  *	  Remembering which command a dedupe value made.
  */
 #include "postgres.h"
@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/tables.h"
-#include "outbox/dedupe.h"
+#include "outbox/sent.h"
 
 #define DEDUPE_WINDOW (7 * USECS_PER_DAY)
 
@@ -35,7 +35,7 @@ is_expired(Datum sent_at)
  * transaction has yet to commit it.
  */
 int64
-cdc_dedupe_find(int32 handler, Datum value, TransactionId *sender)
+cdc_sent_find(int32 handler, Datum value, TransactionId *sender)
 {
 	Relation table = table_open(cdc_relation("outbox_dedupe"), RowExclusiveLock);
 	SnapshotData dirty;
@@ -63,7 +63,7 @@ cdc_dedupe_find(int32 handler, Datum value, TransactionId *sender)
 }
 
 void
-cdc_dedupe_remember(int32 handler, Datum value, int64 id)
+cdc_sent_remember(int32 handler, Datum value, int64 id)
 {
 	Datum values[] = {Int64GetDatum(id), TimestampTzGetDatum(GetCurrentTimestamp()),
 					  Int32GetDatum(handler), value};
@@ -74,7 +74,7 @@ cdc_dedupe_remember(int32 handler, Datum value, int64 id)
 
 /* Deletes the oldest rows if they have expired, unless someone else is at it. */
 int
-cdc_dedupe_prune(int most)
+cdc_sent_prune(int most)
 {
 	int pruned = 0;
 	CdcScan scan;
