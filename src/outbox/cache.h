@@ -9,7 +9,7 @@
 #ifndef CDC_OUTBOX_CACHE_H
 #define CDC_OUTBOX_CACHE_H
 
-#include "outbox/handler.h"
+#include "outbox/rights.h"
 
 typedef struct CdcGrant
 {

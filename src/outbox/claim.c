@@ -18,7 +18,9 @@
 #include "outbox/claim.h"
 #include "outbox/finish.h"
 #include "outbox/order.h"
+#include "outbox/rights.h"
 #include "outbox/service.h"
+#include "outbox/walk.h"
 #include "worker/service.h"
 
 /* A rollback wakes nobody, so rows in others' hands are looked at again after this. */

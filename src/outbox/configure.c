@@ -14,6 +14,7 @@
 #include "outbox/finish.h"
 #include "outbox/function.h"
 #include "outbox/options.h"
+#include "outbox/rights.h"
 #include "outbox/service.h"
 #include "outbox/transport.h"
 

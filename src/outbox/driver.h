@@ -33,10 +33,14 @@ typedef struct CdcAttempt
 	pg_uuid_t token;
 } CdcAttempt;
 
+/* local.c */
 extern void cdc_run_functions(CdcDriver *driver);
+
+/* network.c */
 extern void cdc_run_network(CdcDriver *driver);
 extern void cdc_network_close(void);
 
+/* driver.c */
 extern void cdc_driver_claim(CdcDriver *driver, CdcClaim *claim);
 extern const char *cdc_handler_problem(const CdcHandler *handler);
 extern void cdc_attempt_run(const CdcDriver *driver, const CdcAttempt *attempt,

@@ -17,6 +17,7 @@
 #include "outbox/function.h"
 #include "outbox/options.h"
 #include "outbox/order.h"
+#include "outbox/rights.h"
 #include "outbox/service.h"
 #include "outbox/wire.h"
 

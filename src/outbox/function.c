@@ -18,6 +18,7 @@
 
 #include "common/scope.h"
 #include "outbox/function.h"
+#include "outbox/rights.h"
 
 static const Oid argument_types[] = {UUIDOID, JSONBOID, JSONBOID};
 

@@ -1,6 +1,6 @@
 /*
  * handler.c
- *	  The tables of handlers, their secrets and their privileges.
+ *	  The tables of handlers and of their secrets.
  *
  * A handler is locked by name until the end of the transaction: AccessShareLock
  * to send to it, ShareUpdateExclusiveLock to change it, AccessExclusiveLock to
@@ -14,14 +14,12 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/tables.h"
 #include "codec/json.h"
 #include "outbox/cache.h"
-
-PG_FUNCTION_INFO_V1(cdc_may_use_handler);
+#include "outbox/rights.h"
 
 enum
 {
@@ -46,13 +44,6 @@ enum
 	SECRET_HANDLER = 1,
 	SECRET_DESTINATION,
 	SECRET_OPTIONS
-};
-
-enum
-{
-	RIGHT_HANDLER = 1,
-	RIGHT_PRIVILEGE,
-	RIGHT_ROLE /* null for PUBLIC; zero for a role that a restore did not find */
 };
 
 const char *const cdc_kind_names[CDC_HANDLER_KINDS] = {"sql", "external", "http", "kafka"};
@@ -84,12 +75,6 @@ static void
 scan_secrets(CdcScan *scan, int32 id)
 {
 	scan_by_id(scan, "outbox_secrets", "outbox_secrets_pkey", id);
-}
-
-static void
-scan_rights(CdcScan *scan, int32 id)
-{
-	scan_by_id(scan, "outbox_rights", "outbox_rights_handler", id);
 }
 
 static CdcHandler *
@@ -257,7 +242,6 @@ cdc_handler_save(CdcHandler *handler, const CdcHandlerSettings *secret)
 {
 	Datum values[H_COLUMNS];
 	bool nulls[H_COLUMNS] = {0};
-	CdcScan scan;
 
 	if (handler->id == 0)
 		handler->id = (int32) cdc_next_number("outbox_handlers_id");
@@ -286,148 +270,12 @@ cdc_handler_save(CdcHandler *handler, const CdcHandlerSettings *secret)
 								   CStringGetTextDatum(cdc_json_text(secret->options))},
 						 (bool[]){false, false, false});
 
-	scan_rights(&scan, handler->id);
-	cdc_scan_equal(&scan, RIGHT_PRIVILEGE, F_CHAREQ, CharGetDatum(CDC_MAY_OWN));
-	cdc_scan_delete_all(&scan);
-	cdc_handler_set_right(handler->id, CDC_MAY_OWN, GetUserId(), true);
+	cdc_handler_set_owner(handler->id, GetUserId());
 }
 
 void
 cdc_handler_remove(const CdcHandler *handler)
 {
-	CdcScan scan;
-
 	delete_definition(handler->id);
-	scan_rights(&scan, handler->id);
-	cdc_scan_delete_all(&scan);
-	cdc_handler_cache_invalidate();
-}
-
-CdcPrivilege
-cdc_privilege_named(const char *name)
-{
-	if (pg_strcasecmp(name, "send") == 0)
-		return CDC_MAY_SEND;
-	if (pg_strcasecmp(name, "claim") != 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("unknown privilege \"%s\"", name),
-				 errhint("Use 'send' or 'claim'.")));
-	return CDC_MAY_CLAIM;
-}
-
-/* InvalidOid if the role has been dropped. */
-Oid
-cdc_handler_owner(const CdcHandler *handler)
-{
-	Datum role = ObjectIdGetDatum(InvalidOid);
-	CdcScan scan;
-
-	scan_rights(&scan, handler->id);
-	cdc_scan_equal(&scan, RIGHT_PRIVILEGE, F_CHAREQ, CharGetDatum(CDC_MAY_OWN));
-	if (cdc_scan_next(&scan))
-		role = cdc_scan_datum(&scan, RIGHT_ROLE);
-	cdc_scan_close(&scan);
-	return SearchSysCacheExists1(AUTHOID, role) ? DatumGetObjectId(role) : InvalidOid;
-}
-
-static bool
-grant_allows(const CdcGrant *grant, int32 id, CdcPrivilege privilege)
-{
-	return grant->handler == id &&
-		   (grant->privilege == privilege || grant->privilege == CDC_MAY_OWN) &&
-		   (grant->role == ACL_ID_PUBLIC || has_privs_of_role(GetUserId(), grant->role));
-}
-
-/* Caches the grant that it finds. */
-static bool
-find_grant(CdcHandlerCache *cache, int32 id, CdcPrivilege privilege)
-{
-	bool found = false;
-	CdcGrant grant;
-	CdcScan scan;
-
-	scan_rights(&scan, id);
-	while (!found && cdc_scan_next(&scan))
-	{
-		bool is_public = heap_attisnull(scan.tuple, RIGHT_ROLE, RelationGetDescr(scan.table));
-
-		grant = (CdcGrant){id, DatumGetChar(cdc_scan_datum(&scan, RIGHT_PRIVILEGE)),
-						   DatumGetObjectId(cdc_scan_datum(&scan, RIGHT_ROLE))};
-		found = (is_public || OidIsValid(grant.role)) && grant_allows(&grant, id, privilege);
-	}
-	cdc_scan_close(&scan);
-	if (found)
-	{
-		MemoryContext old = MemoryContextSwitchTo(cache->context);
-		CdcGrant *kept = palloc(sizeof(CdcGrant));
-
-		*kept = grant;
-		cache->grants = lappend(cache->grants, kept);
-		MemoryContextSwitchTo(old);
-	}
-	return found;
-}
-
-bool
-cdc_handler_allows(int32 id, CdcPrivilege privilege)
-{
-	CdcHandlerCache *cache;
-	ListCell *cell;
-
-	if (superuser())
-		return true;
-	cache = cdc_handler_cache();
-	foreach(cell, cache->grants)
-	{
-		if (grant_allows(lfirst(cell), id, privilege))
-			return true;
-	}
-	return find_grant(cache, id, privilege);
-}
-
-void
-cdc_handler_check(const CdcHandler *handler, CdcPrivilege privilege)
-{
-	if (cdc_handler_allows(handler->id, privilege))
-		return;
-	if (privilege == CDC_MAY_OWN)
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("must be owner of handler \"%s\"", handler->name),
-				 errhint("Ask its owner or a superuser to make this call.")));
-	ereport(ERROR,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied for handler \"%s\"", handler->name),
-			 errhint("A superuser can allow it: cdc.grant_handler(%s, '%s', %s).",
-					 quote_literal_cstr(handler->name), privilege == CDC_MAY_SEND ? "send" : "claim",
-					 quote_literal_cstr(GetUserNameFromId(GetUserId(), false)))));
-}
-
-void
-cdc_handler_set_right(int32 id, CdcPrivilege privilege, Oid role, bool granted)
-{
-	Datum values[] = {Int32GetDatum(id), CharGetDatum(privilege), ObjectIdGetDatum(role)};
-	bool nulls[] = {false, false, role == ACL_ID_PUBLIC};
-	CdcScan scan;
-
-	scan_rights(&scan, id);
-	cdc_scan_equal(&scan, RIGHT_PRIVILEGE, F_CHAREQ, values[1]);
-	while (cdc_scan_next(&scan))
-	{
-		if (DatumGetObjectId(cdc_scan_datum(&scan, RIGHT_ROLE)) == role)
-			cdc_scan_delete(&scan);
-	}
-	cdc_scan_close(&scan);
-	if (granted)
-		cdc_table_insert("outbox_rights", values, nulls);
-	cdc_handler_cache_invalidate();
-}
-
-Datum
-cdc_may_use_handler(PG_FUNCTION_ARGS)
-{
-	CdcPrivilege privilege = cdc_privilege_named(text_to_cstring(PG_GETARG_TEXT_PP(1)));
-
-	PG_RETURN_BOOL(cdc_handler_allows(PG_GETARG_INT32(0), privilege));
+	cdc_handler_forget_rights(handler->id);
 }

@@ -1,6 +1,6 @@
 /*
  * handler.h
- *	  Handlers, and who may use them.
+ *	  Handlers: where commands go, and how often they are tried.
  *
  * Like catalog rows, they are read as last committed at any isolation level.
  */
@@ -24,14 +24,6 @@ typedef enum CdcHandlerKind
 } CdcHandlerKind;
 
 #define CDC_HANDLER_KINDS (CDC_HANDLER_KAFKA + 1)
-
-/* As stored.  The owner has the other two as well. */
-typedef enum CdcPrivilege
-{
-	CDC_MAY_OWN = 'o',
-	CDC_MAY_SEND = 's',
-	CDC_MAY_CLAIM = 'c'
-} CdcPrivilege;
 
 /* Where and how to deliver. */
 typedef struct CdcHandlerSettings
@@ -67,12 +59,6 @@ extern bool cdc_handler_subscribes(const CdcHandler *handler, const char *topic)
 extern bool cdc_handler_settings(const CdcHandler *handler, CdcHandlerSettings *settings);
 extern void cdc_handler_save(CdcHandler *handler, const CdcHandlerSettings *secret);
 extern void cdc_handler_remove(const CdcHandler *handler);
-
-extern CdcPrivilege cdc_privilege_named(const char *name);
-extern Oid cdc_handler_owner(const CdcHandler *handler);
-extern bool cdc_handler_allows(int32 id, CdcPrivilege privilege);
-extern void cdc_handler_check(const CdcHandler *handler, CdcPrivilege privilege);
-extern void cdc_handler_set_right(int32 id, CdcPrivilege privilege, Oid role, bool granted);
 
 static inline bool
 cdc_kind_is_network(CdcHandlerKind kind)

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "outbox/order.h"
+#include "outbox/walk.h"
 
 /* What a sender finds at the end of a key. */
 typedef struct Tail

@@ -45,8 +45,9 @@ cdc_queue_open(CdcQueue *queue)
 	queue->slot = table_slot_create(queue->table, NULL);
 }
 
-static Relation
-queue_index(CdcQueue *queue, CdcQueueIndex which)
+/* Opens it on first use. */
+Relation
+cdc_queue_index(CdcQueue *queue, CdcQueueIndex which)
 {
 	if (queue->indexes[which] == NULL)
 		queue->indexes[which] = index_open(cdc_relation(index_names[which]), RowExclusiveLock);
@@ -132,8 +133,9 @@ datum_or_zero(const Datum *values, const bool *nulls, int column)
 	return nulls[column] ? (Datum) 0 : values[column];
 }
 
-static void
-read_row(CdcQueue *queue, HeapTuple tuple, CdcCommand *row)
+/* The row's Datums point into the tuple. */
+void
+cdc_queue_read(CdcQueue *queue, HeapTuple tuple, CdcCommand *row)
 {
 	Datum values[Q_COLUMNS];
 	bool nulls[Q_COLUMNS];
@@ -167,7 +169,7 @@ read_row(CdcQueue *queue, HeapTuple tuple, CdcCommand *row)
 static void
 read_copy(CdcQueue *queue, CdcCommand *row)
 {
-	read_row(queue, heap_copytuple(ExecFetchSlotHeapTuple(queue->slot, false, NULL)), row);
+	cdc_queue_read(queue, heap_copytuple(ExecFetchSlotHeapTuple(queue->slot, false, NULL)), row);
 	ExecClearTuple(queue->slot);
 }
 
@@ -177,7 +179,7 @@ cdc_queue_find(CdcQueue *queue, int64 id, CdcCommand *row)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	IndexScanDesc scan =
-		index_beginscan(queue->table, queue_index(queue, CDC_BY_ID), snapshot, NULL, 1, 0);
+		index_beginscan(queue->table, cdc_queue_index(queue, CDC_BY_ID), snapshot, NULL, 1, 0);
 	ScanKeyData key;
 	bool found;
 
@@ -249,7 +251,7 @@ add_to_index(CdcQueue *queue, CdcQueueIndex which, Datum *values, bool is_new)
 {
 	bool nulls[3] = {0};
 
-	(void) index_insert(queue_index(queue, which), values, nulls, &queue->slot->tts_tid,
+	(void) index_insert(cdc_queue_index(queue, which), values, nulls, &queue->slot->tts_tid,
 						queue->table,
 						which == CDC_BY_ID && is_new ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
 						which != CDC_BY_DUE && !is_new, NULL);
@@ -366,7 +368,7 @@ cdc_queue_vacate(CdcQueue *queue, int32 handler)
 	{
 		CdcCommand row;
 
-		read_row(queue, tuple, &row);
+		cdc_queue_read(queue, tuple, &row);
 		vacant = row.state == CDC_COMMAND_HANDOVER;
 		if (vacant && cdc_queue_lock(queue, &row, true))
 			cdc_queue_delete(queue, &row);
@@ -374,92 +376,4 @@ cdc_queue_vacate(CdcQueue *queue, int32 handler)
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	return vacant;
-}
-
-static void
-begin_walk(CdcWalk *walk, CdcQueue *queue, CdcQueueIndex which, ScanKey keys, int nkeys)
-{
-	*walk = (CdcWalk){.queue = queue, .slot = table_slot_create(queue->table, NULL)};
-	InitNonVacuumableSnapshot(walk->snapshot, GlobalVisTestFor(queue->table));
-	walk->scan =
-		index_beginscan(queue->table, queue_index(queue, which), &walk->snapshot, NULL, nkeys, 0);
-	index_rescan(walk->scan, keys, nkeys, NULL, 0);
-}
-
-/* Both bounds are inclusive. */
-void
-cdc_walk_due(CdcWalk *walk, CdcQueue *queue, int32 handler, TimestampTz from, TimestampTz to)
-{
-	ScanKeyData keys[3];
-
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(handler));
-	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_TIMESTAMPTZ_GE,
-				TimestampTzGetDatum(from));
-	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE, TimestampTzGetDatum(to));
-	begin_walk(walk, queue, CDC_BY_DUE, keys, lengthof(keys));
-}
-
-/* The caller holds the key's brief lock. */
-void
-cdc_walk_key(CdcWalk *walk, CdcQueue *queue, int32 handler, Datum key, int64 after)
-{
-	ScanKeyData keys[3];
-
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, key);
-	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(handler));
-	ScanKeyInit(&keys[2], 3, BTGreaterStrategyNumber, F_INT8GT, Int64GetDatum(after));
-	begin_walk(walk, queue, CDC_BY_KEY, keys, lengthof(keys));
-}
-
-static CdcStanding
-judge(CdcWalk *walk, HeapTupleHeader header)
-{
-	SnapshotData dirty;
-
-	InitDirtySnapshot(dirty);
-	walk->sender = InvalidTransactionId;
-	if (!table_tuple_satisfies_snapshot(walk->queue->table, walk->slot, &dirty))
-	{
-		TransactionId remover = HeapTupleHeaderGetUpdateXid(header);
-
-		return TransactionIdIsCurrentTransactionId(remover) ? CDC_ROW_GONE_BY_US : CDC_ROW_GONE;
-	}
-	if ((header->t_infomask & HEAP_UPDATED) == 0)
-		walk->sender = dirty.xmin;
-	if (TransactionIdIsValid(dirty.xmin) || TransactionIdIsValid(dirty.xmax))
-		return CDC_ROW_IN_FLUX;
-	if (!walk->row.own && XidInMVCCSnapshot(HeapTupleHeaderGetXmin(header), GetActiveSnapshot()))
-		return CDC_ROW_TOO_NEW;
-	return CDC_ROW_SETTLED;
-}
-
-bool
-cdc_walk_next(CdcWalk *walk, ScanDirection direction)
-{
-	HeapTuple tuple;
-
-	CHECK_FOR_INTERRUPTS();
-	if (!index_getnext_slot(walk->scan, direction, walk->slot))
-		return false;
-	tuple = ExecFetchSlotHeapTuple(walk->slot, false, NULL);
-	read_row(walk->queue, tuple, &walk->row);
-	walk->standing = judge(walk, tuple->t_data);
-	return true;
-}
-
-/* Whether the transaction that wrote the current version has committed. */
-bool
-cdc_walk_was_committed(const CdcWalk *walk)
-{
-	HeapTupleHeader header = ExecFetchSlotHeapTuple(walk->slot, false, NULL)->t_data;
-
-	return HeapTupleHeaderXminCommitted(header) ||
-		   TransactionIdDidCommit(HeapTupleHeaderGetRawXmin(header));
-}
-
-void
-cdc_walk_end(CdcWalk *walk)
-{
-	index_endscan(walk->scan);
-	ExecDropSingleTupleTableSlot(walk->slot);
 }

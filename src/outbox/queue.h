@@ -20,7 +20,6 @@
 #include "datatype/timestamp.h"
 #include "executor/tuptable.h"
 #include "storage/lock.h"
-#include "utils/snapshot.h"
 #include "utils/uuid.h"
 
 #include "common/bytes.h"
@@ -79,30 +78,6 @@ typedef struct CdcQueue
 	TupleTableSlot *slot;
 } CdcQueue;
 
-/* How a version of a row stands now, whatever our snapshot. */
-typedef enum CdcStanding
-{
-	CDC_ROW_GONE,
-	CDC_ROW_GONE_BY_US, /* so a rollback may bring it back */
-	CDC_ROW_IN_FLUX,	/* another open transaction made it, or is removing it */
-	CDC_ROW_TOO_NEW,	/* committed after our snapshot was taken */
-	CDC_ROW_SETTLED
-} CdcStanding;
-
-/* A walk along an index that meets every version not yet fit for vacuum. */
-typedef struct CdcWalk
-{
-	CdcQueue *queue;
-	IndexScanDesc scan;
-	TupleTableSlot *slot;
-	SnapshotData snapshot;
-
-	/* The current version; its Datums last until the next step. */
-	CdcCommand row;
-	CdcStanding standing;
-	TransactionId sender; /* the open transaction that is sending it, if any */
-} CdcWalk;
-
 typedef enum CdcBriefLock
 {
 	CDC_LOCK_DEDUPE = 1,
@@ -112,6 +87,8 @@ typedef enum CdcBriefLock
 
 extern void cdc_queue_open(CdcQueue *queue);
 extern void cdc_queue_close(CdcQueue *queue);
+extern Relation cdc_queue_index(CdcQueue *queue, CdcQueueIndex which);
+extern void cdc_queue_read(CdcQueue *queue, HeapTuple tuple, CdcCommand *row);
 extern bool cdc_queue_find(CdcQueue *queue, int64 id, CdcCommand *row);
 extern bool cdc_queue_lock(CdcQueue *queue, CdcCommand *row, bool wait);
 extern void cdc_queue_insert(CdcQueue *queue, CdcCommand *row);
@@ -123,19 +100,6 @@ extern bool cdc_queue_vacate(CdcQueue *queue, int32 handler);
 extern LOCKTAG cdc_brief_lock(CdcQueue *queue, CdcBriefLock kind, int32 handler, Datum value);
 extern void cdc_brief_unlock(const LOCKTAG *lock);
 
-extern void cdc_walk_due(CdcWalk *walk, CdcQueue *queue, int32 handler, TimestampTz from,
-						 TimestampTz to);
-extern void cdc_walk_key(CdcWalk *walk, CdcQueue *queue, int32 handler, Datum key, int64 after);
-extern bool cdc_walk_next(CdcWalk *walk, ScanDirection direction);
-extern bool cdc_walk_was_committed(const CdcWalk *walk);
-extern void cdc_walk_end(CdcWalk *walk);
-
 extern pg_uuid_t cdc_random_uuid(void);
-
-static inline bool
-cdc_walk_is_gone(const CdcWalk *walk)
-{
-	return walk->standing == CDC_ROW_GONE || walk->standing == CDC_ROW_GONE_BY_US;
-}
 
 #endif

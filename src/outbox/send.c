@@ -10,6 +10,7 @@
 #include "catalog/access.h"
 #include "outbox/arguments.h"
 #include "outbox/order.h"
+#include "outbox/rights.h"
 #include "outbox/sent.h"
 #include "outbox/service.h"
 #include "outbox/wire.h"
