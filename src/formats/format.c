@@ -9,7 +9,6 @@
 
 #include "formats/format.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define MAX_EXCERPTS_MB 1024
 
 static const CdcFormat formats[] = {
@@ -85,11 +84,9 @@ cdc_excerpt(const CdcMessage *message, const CdcChange *change, int *places_befo
 void
 cdc_decode(const CdcFormat *format, CdcMessage *message)
 {
-	CdcBytes text = message->text;
+	CdcBytes text = cdc_bytes_trim(cdc_skip_utf8_mark(message->text));
 	CdcNode *root;
 
-	(void) cdc_bytes_skip(&text, CDC_NAME(BYTE_ORDER_MARK));
-	text = cdc_bytes_trim(text);
 	if (text.len == 0)
 	{
 		message->kind = CDC_MESSAGE_BLANK;

@@ -9,7 +9,7 @@
 #ifndef CDC_TREE_H
 #define CDC_TREE_H
 
-#include "common/bytes.h"
+#include "common/text.h"
 
 #define CDC_MAX_MESSAGE_MB 64
 #define CDC_MAX_MESSAGE_DEPTH 128
@@ -90,46 +90,6 @@ cdc_node_field(const CdcNode *object, CdcBytes name)
 	CdcNode *member = cdc_node_member(object, name);
 
 	return cdc_node_is(member, CDC_NODE_NULL) ? NULL : member;
-}
-
-static inline bool
-cdc_bytes_equal_folded(CdcBytes a, CdcBytes b)
-{
-	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0 ||
-							  pg_strncasecmp(a.data, b.data, a.len) == 0);
-}
-
-static inline const char *
-cdc_bytes_find(CdcBytes bytes, char wanted)
-{
-	return bytes.len > 0 ? memchr(bytes.data, wanted, bytes.len) : NULL;
-}
-
-/* Removes the prefix if it is there. */
-static inline bool
-cdc_bytes_skip(CdcBytes *bytes, CdcBytes prefix)
-{
-	if (!cdc_bytes_start_with(*bytes, prefix))
-		return false;
-	(void) cdc_get_raw(bytes, prefix.len);
-	return true;
-}
-
-/* Takes what comes before the separator, or all that is left. */
-static inline CdcBytes
-cdc_bytes_split(CdcBytes *rest, char separator)
-{
-	const char *end = cdc_bytes_find(*rest, separator);
-	CdcBytes piece = *rest;
-
-	if (end == NULL)
-	{
-		*rest = CDC_NO_BYTES;
-		return piece;
-	}
-	piece = cdc_get_raw(rest, end - rest->data);
-	(void) cdc_get_byte(rest);
-	return piece;
 }
 
 #endif

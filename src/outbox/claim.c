@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/access.h"
+#include "common/interval.h"
 #include "outbox/arguments.h"
 #include "outbox/claim.h"
 #include "outbox/finish.h"

@@ -10,6 +10,7 @@
 
 #include "catalog/access.h"
 #include "codec/json.h"
+#include "common/interval.h"
 #include "outbox/arguments.h"
 #include "outbox/finish.h"
 #include "outbox/function.h"

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "common/guard.h"
+#include "common/interval.h"
 #include "outbox/driver.h"
 #include "outbox/function.h"
 #include "outbox/rights.h"

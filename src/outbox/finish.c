@@ -12,6 +12,7 @@
 #include "utils/json.h"
 
 #include "catalog/access.h"
+#include "common/interval.h"
 #include "outbox/arguments.h"
 #include "outbox/finish.h"
 #include "outbox/function.h"

@@ -13,8 +13,6 @@
 #include "utils/array.h"
 #include "utils/jsonb.h"
 
-#include "worker/task.h"
-
 typedef enum CdcHandlerKind
 {
 	CDC_HANDLER_SQL,

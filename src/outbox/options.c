@@ -12,6 +12,8 @@
 #include "utils/timestamp.h"
 
 #include "codec/json.h"
+#include "common/interval.h"
+#include "common/text.h"
 #include "outbox/options.h"
 
 #define MAX_OPTIONS_BYTES (64 * 1024)
@@ -149,7 +151,6 @@ read_secret_file(const char *path)
 	FILE *file = AllocateFile(path, PG_BINARY_R);
 	char *text = palloc(MAX_SECRET_FILE_BYTES + 1);
 	size_t length = file ? fread(text, 1, MAX_SECRET_FILE_BYTES + 1, file) : 0;
-	int mark;
 
 	if (file == NULL || ferror(file))
 		ereport(ERROR,
@@ -161,8 +162,7 @@ read_secret_file(const char *path)
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("file \"%s\" does not hold a secret", path),
 				 errhint("It must be UTF-8 text of at most %d bytes.", MAX_SECRET_FILE_BYTES)));
-	mark = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-	return cdc_bytes_string(cdc_bytes_trim(cdc_bytes(text + mark, (int) length - mark)));
+	return cdc_bytes_string(cdc_bytes_trim(cdc_skip_utf8_mark(cdc_bytes(text, (int) length))));
 }
 
 static char *

@@ -10,6 +10,7 @@
 
 #include "codec/json.h"
 #include "common/guard.h"
+#include "common/text.h"
 #include "outbox/wire.h"
 
 typedef struct Conversion
@@ -142,8 +143,7 @@ cdc_wire_read_result(CdcBytes body)
 	ErrorData *error;
 	JsonbValue string;
 
-	if (body.len >= 3 && memcmp(body.data, "\xef\xbb\xbf", 3) == 0)
-		body = cdc_bytes(body.data + 3, body.len - 3);
+	body = cdc_skip_utf8_mark(body);
 	if (body.len == 0)
 		return (Datum) 0;
 	conversion.text = cdc_wire_read_text(body);

@@ -24,6 +24,7 @@
 #include "utils/timestamp.h"
 
 #include "common/guard.h"
+#include "common/interval.h"
 #include "common/sql.h"
 #include "engine/session.h"
 #include "store/orphan.h"

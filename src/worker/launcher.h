@@ -8,10 +8,11 @@
 #include "worker/shared.h"
 
 extern void cdc_launcher_register(void);
+extern PGDLLEXPORT void cdc_launcher_main(Datum arg);
+
+/* service.c: what only this folder needs. */
 extern const char *cdc_service_name(CdcService service);
 extern bool cdc_service_is_dismissed(void);
-
-extern PGDLLEXPORT void cdc_launcher_main(Datum arg);
 extern PGDLLEXPORT void cdc_service_main(Datum slot);
 
 #endif

@@ -17,6 +17,7 @@
 
 #include "catalog/access.h"
 #include "common/arguments.h"
+#include "common/interval.h"
 #include "common/sql.h"
 #include "compat.h"
 #include "worker/pause.h"

@@ -9,6 +9,7 @@
 
 #include "admin/prune.h"
 #include "catalog/enroll.h"
+#include "common/interval.h"
 #include "common/progress.h"
 #include "engine/engine.h"
 #include "input/report.h"
