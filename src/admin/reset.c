@@ -10,12 +10,12 @@
 #include "catalog/truncate.h"
 #include "citus/colocate.h"
 #include "common/arguments.h"
+#include "common/execute.h"
 #include "engine/session.h"
 #include "ingest/held.h"
 #include "ingest/notes.h"
 #include "store/holds.h"
 #include "store/orphan.h"
-#include "writer/rows.h"
 
 PG_FUNCTION_INFO_V1(cdc_reset);
 PG_FUNCTION_INFO_V1(cdc_unregister);
@@ -26,16 +26,13 @@ empty_table(Oid relid, Oid owner)
 {
 	Relation rel = table_open(relid, RowExclusiveLock);
 	bool referenced = list_delete_oid(cdc_children(rel), relid) != NIL;
-	char *sql = referenced ? psprintf("DELETE FROM %s", cdc_rows_table(rel)) :
-							 psprintf("TRUNCATE %s%s",
-									  rel->rd_rel->relkind == RELKIND_RELATION ? "ONLY " : "",
-									  cdc_sql_relation(relid));
+	const char *only = rel->rd_rel->relkind == RELKIND_RELATION ? "ONLY " : "";
 	CdcScope scope;
 
 	table_close(rel, NoLock);
 	cdc_scope_begin(&scope);
 	cdc_scope_become(&scope, owner, get_rel_namespace(relid));
-	cdc_sql_run(sql, NULL, NULL, NULL);
+	cdc_execute("%s %s%s", referenced ? "DELETE FROM" : "TRUNCATE", only, cdc_sql_relation(relid));
 	cdc_scope_end(&scope);
 }
 
@@ -54,7 +51,7 @@ check_no_children(const CdcRun *run)
 			continue;
 		cdc_scope_begin(&scope);
 		cdc_scope_become(&scope, cdc_relation_owner(child), get_rel_namespace(child));
-		if (cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(child)), NULL, NULL, NULL) > 0)
+		if (cdc_has_rows(child))
 			ereport(ERROR,
 					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					 errmsg("cannot reset \"%s\" while target \"%s\", which refers to it, has rows",

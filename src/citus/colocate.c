@@ -23,18 +23,12 @@
 #include "catalog/truncate.h"
 #include "citus/colocate.h"
 #include "citus/shards.h"
-#include "common/sql.h"
+#include "common/execute.h"
 #include "history/history.h"
 
 /* Citus leaves at least this much of a table's name in those of its shards. */
 #define SHARD_PREFIX_LENGTH 40
 #define STATE_LABEL "cdc_state"
-
-static void
-run(const char *sql)
-{
-	cdc_sql_run(sql, NULL, NULL, NULL);
-}
 
 static char *
 relation_literal(Oid relid)
@@ -90,11 +84,11 @@ distribute_like(const CdcTarget *target, Oid relid, const char *column)
 	if (cdc_distribution(relid).kind != CDC_NOT_DISTRIBUTED)
 		return;
 	if (target->distribution.kind == CDC_REFERENCE)
-		run(psprintf("SELECT pg_catalog.create_reference_table(%s)", relation_literal(relid)));
+		cdc_execute("SELECT pg_catalog.create_reference_table(%s)", relation_literal(relid));
 	else
-		run(psprintf("SELECT pg_catalog.create_distributed_table(%s, %s, colocate_with => %s)",
-					 relation_literal(relid), column ? quote_literal_cstr(column) : "NULL",
-					 relation_literal(target->reg->relid)));
+		cdc_execute("SELECT pg_catalog.create_distributed_table(%s, %s, colocate_with => %s)",
+					relation_literal(relid), column ? quote_literal_cstr(column) : "NULL",
+					relation_literal(target->reg->relid));
 }
 
 /*
@@ -136,10 +130,10 @@ create_state_table(const CdcTarget *target)
 	char *column = state_column(target);
 	Oid relid;
 
-	run(psprintf("CREATE TABLE %s (key pg_catalog.bytea, state pg_catalog.bytea NOT NULL, %s) USING heap", table,
-				 column ? psprintf("%s %s, PRIMARY KEY (key, %s)", column, column_type(target), column) :
-						  "PRIMARY KEY (key)"));
-	run(psprintf("COMMENT ON TABLE %s IS 'internal to cdc_apply: the versions and tombstones of each key'", table));
+	cdc_execute("CREATE TABLE %s (key pg_catalog.bytea, state pg_catalog.bytea NOT NULL, %s) USING heap", table,
+				column ? psprintf("%s %s, PRIMARY KEY (key, %s)", column, column_type(target), column) :
+						 "PRIMARY KEY (key)");
+	cdc_execute("COMMENT ON TABLE %s IS 'internal to cdc_apply: the versions and tombstones of each key'", table);
 	relid = get_relname_relid(name, schema);
 	distribute_with_extension(target, relid, column);
 	return relid;
@@ -165,7 +159,7 @@ cdc_citus_drop_state(CdcRegistration *reg)
 	if (exists(reg->relid))
 		cdc_scope_become(&scope, cdc_relation_owner(reg->relid), get_rel_namespace(reg->relid));
 	if (exists(relid))
-		run(psprintf("DROP TABLE %s", cdc_sql_relation(relid)));
+		cdc_execute("DROP TABLE %s", cdc_sql_relation(relid));
 	cdc_scope_end(&scope);
 }
 
@@ -176,8 +170,8 @@ cdc_citus_follow_owner(const CdcRegistration *reg)
 	Oid owner = cdc_relation_owner(reg->relid);
 
 	if (exists(reg->state_table) && cdc_relation_owner(reg->state_table) != owner)
-		run(psprintf("ALTER TABLE %s OWNER TO %s", cdc_sql_relation(reg->state_table),
-					 quote_identifier(GetUserNameFromId(owner, false))));
+		cdc_execute("ALTER TABLE %s OWNER TO %s", cdc_sql_relation(reg->state_table),
+					quote_identifier(GetUserNameFromId(owner, false)));
 }
 
 /*
@@ -199,16 +193,16 @@ join_workers(const CdcTarget *target)
 
 	cdc_scope_begin(&scope);
 	cdc_scope_for_citus(&scope);
-	run(psprintf("INSERT INTO %s SELECT * FROM pg_catalog.unnest('{}'::%s[])", table, table));
-	run(psprintf("DELETE FROM %s WHERE key OPERATOR(pg_catalog.=) ''", table));
+	cdc_execute("INSERT INTO %s SELECT * FROM pg_catalog.unnest('{}'::%s[])", table, table);
+	cdc_execute("DELETE FROM %s WHERE key OPERATOR(pg_catalog.=) ''", table);
 
 	/* Only a write reaches every copy of a reference table.  The subquery is run there. */
 	if (cdc_distribution(relid).kind == CDC_REFERENCE)
-		run(psprintf("DELETE FROM %s WHERE (SELECT NOT " CDC_SCHEMA ".check_committed(s, %s) "
-					 "FROM pg_catalog.unnest(ARRAY[%s]) AS s)",
-					 table, prefix, schema));
+		cdc_execute("DELETE FROM %s WHERE (SELECT NOT " CDC_SCHEMA ".check_committed(s, %s) "
+					"FROM pg_catalog.unnest(ARRAY[%s]) AS s)",
+					table, prefix, schema);
 	else
-		run(psprintf("SELECT FROM %s WHERE NOT " CDC_SCHEMA ".check_committed(%s, %s)", table, schema, prefix));
+		cdc_execute("SELECT FROM %s WHERE NOT " CDC_SCHEMA ".check_committed(%s, %s)", table, schema, prefix);
 	cdc_scope_end(&scope);
 }
 
@@ -256,7 +250,7 @@ distribute_history(CdcTarget *target)
 					target->distribution.kind == CDC_BY_HASH ?
 						get_attname(target->reg->relid, target->distribution.column, false) :
 						NULL);
-	run(psprintf("SELECT pg_catalog.truncate_local_data_after_distributing_table(%s)", relation_literal(relid)));
+	cdc_execute("SELECT pg_catalog.truncate_local_data_after_distributing_table(%s)", relation_literal(relid));
 }
 
 static void

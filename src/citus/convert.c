@@ -23,7 +23,7 @@
 #include "catalog/truncate.h"
 #include "citus/colocate.h"
 #include "citus/convert.h"
-#include "common/sql.h"
+#include "common/execute.h"
 #include "store/log.h"
 
 /* A table that this transaction has given a name like a shard's. */
@@ -41,10 +41,9 @@ update_column(TupleTableSlot *row, void *arg)
 	const Oid *from_to = arg;
 	const char *column = quote_identifier(NameStr(*DatumGetName(row->tts_values[1])));
 
-	cdc_sql_run(psprintf("UPDATE %s SET %s = %u WHERE %s = %u::pg_catalog.oid",
-						 cdc_sql_relation(DatumGetObjectId(row->tts_values[0])), column,
-						 from_to[1], column, from_to[0]),
-				NULL, NULL, NULL);
+	cdc_execute("UPDATE %s SET %s = %u WHERE %s = %u::pg_catalog.oid",
+				cdc_sql_relation(DatumGetObjectId(row->tts_values[0])), column,
+				from_to[1], column, from_to[0]);
 }
 
 /* Our tables name a relation only in columns of type regclass, so that they can be dumped. */
@@ -154,11 +153,11 @@ static Oid
 find_shell(const Renamed *table)
 {
 	Oid shell = get_relname_relid(table->former_name, get_rel_namespace(table->relid));
-	const char *is_shard = psprintf("SELECT WHERE pg_catalog.relation_is_a_known_shard(%u)", table->relid);
 
-	if (shell == table->relid || cdc_distribution(shell).kind != CDC_MANAGED_LOCAL)
+	if (shell == table->relid || cdc_distribution(shell).kind != CDC_MANAGED_LOCAL ||
+		!cdc_finds_rows("SELECT WHERE pg_catalog.relation_is_a_known_shard(%u)", table->relid))
 		return InvalidOid;
-	return cdc_sql_run(is_shard, NULL, NULL, NULL) > 0 ? shell : InvalidOid;
+	return shell;
 }
 
 /* No event marks the end of a conversion, so this is called whenever it could matter. */

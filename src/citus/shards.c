@@ -15,6 +15,7 @@
 #include "catalog/access.h"
 #include "catalog/key.h"
 #include "citus/shards.h"
+#include "common/execute.h"
 #include "writer/route.h"
 
 #define STATE_FORMAT 1
@@ -332,15 +333,14 @@ cdc_shards_visit(CdcTarget *target, CdcMapVisitor visitor, void *arg)
 bool
 cdc_shards_are_used(const CdcRegistration *reg)
 {
-	uint64 found;
+	bool found;
 	CdcScope scope;
 
 	if (!OidIsValid(cdc_relation_owner(reg->state_table)))
 		return false;
 	cdc_scope_begin(&scope);
 	cdc_scope_become(&scope, cdc_relation_owner(reg->relid), get_rel_namespace(reg->relid));
-	found = cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(reg->state_table)),
-						NULL, NULL, NULL);
+	found = cdc_has_rows(reg->state_table);
 	cdc_scope_end(&scope);
-	return found > 0;
+	return found;
 }

@@ -17,8 +17,8 @@
 #include "utils/memutils.h"
 
 #include "catalog/access.h"
+#include "common/execute.h"
 #include "common/guard.h"
-#include "common/sql.h"
 #include "history/history.h"
 
 typedef struct Review
@@ -243,9 +243,8 @@ cdc_history_follow_command(CdcRegistration *reg)
 static void
 rename_column(Oid history, const char *old_name, const char *new_name)
 {
-	cdc_sql_run(psprintf("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history),
-						 quote_identifier(old_name), quote_identifier(new_name)),
-				NULL, NULL, NULL);
+	cdc_execute("ALTER TABLE %s RENAME %s TO %s", cdc_sql_relation(history),
+				quote_identifier(old_name), quote_identifier(new_name));
 }
 
 /* A column left from one that the target dropped makes way. */

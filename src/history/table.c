@@ -18,19 +18,13 @@
 
 #include "catalog/access.h"
 #include "codec/ordered.h"
-#include "common/sql.h"
+#include "common/execute.h"
 #include "history/history.h"
 
 static char *
 part_sql(const CdcType *part)
 {
 	return psprintf("%s%s", cdc_sql_type(part->oid, -1), part->oid == TEXTOID ? " COLLATE pg_catalog.\"C\"" : "");
-}
-
-static void
-run(const char *sql)
-{
-	cdc_sql_run(sql, NULL, NULL, NULL);
 }
 
 /* InvalidOid if the versions need a row type. */
@@ -59,7 +53,7 @@ create_row_type(const CdcShape *shape, Oid history)
 	initStringInfo(&sql);
 	for (int i = 0; i < shape->nparts; i++)
 		appendStringInfo(&sql, ", part%d %s", i + 1, part_sql(&shape->parts[i]));
-	run(psprintf("CREATE TYPE %s AS (%s)", name, sql.data + 2));
+	cdc_execute("CREATE TYPE %s AS (%s)", name, sql.data + 2);
 	return name;
 }
 
@@ -202,8 +196,7 @@ check_reusable(const CdcTarget *target, Oid relid)
 	if (get_rel_relkind(relid) != RELKIND_RELATION || get_attnum(relid, CDC_VALID_FROM) <= 0 ||
 		cdc_relation_owner(relid) != target->rel->rd_rel->relowner ||
 		OidIsValid(cdc_history_owner(relid)) ||
-		cdc_sql_run(psprintf("SELECT FROM %s LIMIT 1", cdc_sql_relation(relid)), NULL, NULL, NULL) >
-			0)
+		cdc_has_rows(relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_DUPLICATE_TABLE),
 				 errmsg("relation \"%s\" already exists", get_rel_name(relid)),
@@ -227,10 +220,10 @@ cdc_history_create(CdcTarget *target, const char *name)
 	if (OidIsValid(relid))
 		check_reusable(target, relid);
 	else
-		run(psprintf("CREATE TABLE %s (LIKE %s INCLUDING GENERATED, " CDC_VALID_FROM
-					 " pg_catalog.numeric NOT NULL, " CDC_VALID_TO " pg_catalog.numeric, "
-					 "UNIQUE NULLS NOT DISTINCT (%s" CDC_VALID_FROM "))",
-					 table, cdc_sql_relation(target->reg->relid), key.data));
+		cdc_execute("CREATE TABLE %s (LIKE %s INCLUDING GENERATED, " CDC_VALID_FROM
+					" pg_catalog.numeric NOT NULL, " CDC_VALID_TO " pg_catalog.numeric, "
+					"UNIQUE NULLS NOT DISTINCT (%s" CDC_VALID_FROM "))",
+					table, cdc_sql_relation(target->reg->relid), key.data);
 	cdc_scope_end(&scope);
 
 	relid = cdc_history_lookup(target, name);

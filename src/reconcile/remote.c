@@ -99,11 +99,6 @@ cdc_is_aggregated_remotely(const char *query)
 	return IsA(top, ForeignScan) || IsA(bottom, Result);
 }
 
-static void
-ignore_row(TupleTableSlot *row, void *arg)
-{
-}
-
 /* Only a connection with a transaction under way survives being disconnected. */
 static bool
 is_in_use(Oid server)
@@ -121,7 +116,7 @@ is_in_use(Oid server)
 	return cdc_sql_run(psprintf("SELECT FROM %s.postgres_fdw_get_connections() "
 								"WHERE server_name OPERATOR(pg_catalog.=) $1",
 								schema),
-					   name, ignore_row, NULL) > 0;
+					   name, NULL, NULL) > 0;
 }
 
 static void

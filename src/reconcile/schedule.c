@@ -14,8 +14,8 @@
 
 #include "catalog/access.h"
 #include "common/arguments.h"
+#include "common/execute.h"
 #include "common/progress.h"
-#include "common/sql.h"
 #include "reconcile/record.h"
 #include "reconcile/repair.h"
 #include "reconcile/schedule.h"
@@ -57,8 +57,8 @@ describe(Run *run)
 
 	MemoryContextReset(run->context);
 	pairing = cdc_pair(scheduled->target, scheduled->source,
-					   cdc_scheduled_argument(scheduled, "columns"), false);
-	run->comparison = cdc_comparison(pairing, cdc_scheduled_argument(scheduled, "filter"));
+					   cdc_scheduled_text(scheduled, "columns"), false);
+	run->comparison = cdc_comparison(pairing, cdc_scheduled_text(scheduled, "filter"));
 	run->reporter = cdc_reporter_create(pairing);
 	if (run->repair)
 		cdc_check_repairable(pairing);
@@ -201,12 +201,10 @@ summarize(const Run *run)
 static Jsonb *
 run_reconcile(CdcScheduled *scheduled)
 {
-	char *repair = cdc_scheduled_argument(scheduled, "repair");
-	char *limit = cdc_scheduled_argument(scheduled, "max_repairs");
 	Run run = {scheduled,
 			   {scheduled->target, scheduled->source_name},
-			   repair != NULL && strcmp(repair, "true") == 0,
-			   {limit ? pg_strtoint64(limit) : PG_INT64_MAX}};
+			   cdc_scheduled_flag(scheduled, "repair"),
+			   {cdc_scheduled_limit(scheduled, "max_repairs")}};
 	MemoryContext old;
 
 	run.context = AllocSetContextCreate(scheduled->context, "cdc slice", ALLOCSET_DEFAULT_SIZES);
@@ -248,8 +246,7 @@ rehearse(FunctionCallInfo fcinfo)
 	if (!PG_ARGISNULL(3) && PG_GETARG_BOOL(3))
 		cdc_check_repairable(pairing);
 	for (CdcWhich which = CDC_SOURCE; which <= CDC_TARGET; which++)
-		cdc_sql_run(psprintf("EXPLAIN %s", cdc_side_query(&pairing->sides[which], NULL, condition)),
-					NULL, NULL, NULL);
+		cdc_execute("EXPLAIN %s", cdc_side_query(&pairing->sides[which], NULL, condition));
 }
 
 Datum

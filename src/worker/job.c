@@ -136,6 +136,13 @@ yield_to_lock(Attempt *attempt, Oid table)
 	return postpone(attempt);
 }
 
+/* It was a schedule, and its row has gone. */
+static bool
+is_unscheduled(const CdcTask *task)
+{
+	return task->every == NULL && cdc_schedule_kind(task->kind) != NULL;
+}
+
 /* Reads the task afresh.  False if it is not to run now. */
 static bool
 pass_gate(Attempt *attempt)
@@ -147,8 +154,7 @@ pass_gate(Attempt *attempt)
 		return postpone(attempt);
 	attempt->task = task = cdc_task_read(job->kind, job->target, job->source);
 	return cdc_target_pause(job->target) == CDC_NOT_PAUSED &&
-		   task->next_run_at <= GetCurrentTimestamp() &&
-		   (task->every != NULL || cdc_schedule_kind(job->kind) == NULL);
+		   task->next_run_at <= GetCurrentTimestamp() && !is_unscheduled(task);
 }
 
 /* Of the target and its relatives. */
@@ -309,7 +315,7 @@ record_failure(const CdcJob *job, int sqlerrcode, const char *error, int64 waste
 	cdc_service_begin("recording an error");
 	recorded = cdc_gate_pass(job->target);
 	task = cdc_task_read(job->kind, job->target, job->source);
-	if (recorded && (task->every != NULL || cdc_schedule_kind(job->kind) == NULL))
+	if (recorded && !is_unscheduled(task))
 	{
 		task->error = error;
 		task->error_at = GetCurrentTimestamp();

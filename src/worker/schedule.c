@@ -10,12 +10,14 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
 #include "utils/syscache.h"
 
 #include "catalog/access.h"
+#include "codec/json.h"
 #include "common/arguments.h"
 #include "common/interval.h"
 #include "common/sql.h"
@@ -55,12 +57,6 @@ cdc_schedule_kind(const char *name)
 }
 
 static JsonbValue
-json_string(char *text)
-{
-	return (JsonbValue){jbvString, .val.string = {(int) strlen(text), text}};
-}
-
-static JsonbValue
 json_argument(Oid type, Datum datum)
 {
 	switch (type)
@@ -72,7 +68,7 @@ json_argument(Oid type, Datum datum)
 		case INT8OID:
 			return (JsonbValue){jbvNumeric, .val.numeric = int64_to_numeric(DatumGetInt64(datum))};
 		case TEXTOID:
-			return json_string(TextDatumGetCString(datum));
+			return cdc_json_string(cdc_datum_bytes(datum));
 		default:
 			elog(ERROR, "cannot keep an argument of type %u", type);
 	}
@@ -92,7 +88,7 @@ keep_arguments(FunctionCallInfo fcinfo)
 	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (int i = FIRST_OWN_ARGUMENT; i < PG_NARGS(); i++)
 	{
-		JsonbValue name = json_string(names[i]);
+		JsonbValue name = cdc_json_string(cdc_string_bytes(names[i]));
 		JsonbValue value;
 
 		if (PG_ARGISNULL(i))
@@ -104,17 +100,38 @@ keep_arguments(FunctionCallInfo fcinfo)
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 
-char *
-cdc_scheduled_argument(const CdcScheduled *scheduled, const char *name)
+static JsonbValue *
+find_argument(const CdcScheduled *scheduled, const char *name)
 {
-	JsonbValue *value =
-		getKeyJsonValueFromContainer(&scheduled->arguments->root, name, (int) strlen(name), NULL);
+	JsonbContainer *arguments = &scheduled->arguments->root;
+
+	return getKeyJsonValueFromContainer(arguments, name, (int) strlen(name), NULL);
+}
+
+char *
+cdc_scheduled_text(const CdcScheduled *scheduled, const char *name)
+{
+	JsonbValue *value = find_argument(scheduled, name);
+
+	return value ? pnstrdup(value->val.string.val, value->val.string.len) : NULL;
+}
+
+bool
+cdc_scheduled_flag(const CdcScheduled *scheduled, const char *name)
+{
+	JsonbValue *value = find_argument(scheduled, name);
+
+	return value != NULL && value->val.boolean;
+}
+
+int64
+cdc_scheduled_limit(const CdcScheduled *scheduled, const char *name)
+{
+	JsonbValue *value = find_argument(scheduled, name);
 
 	if (value == NULL)
-		return NULL;
-	if (value->type == jbvString)
-		return pnstrdup(value->val.string.val, value->val.string.len);
-	return JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, 0);
+		return PG_INT64_MAX;
+	return DatumGetInt64(DirectFunctionCall1(numeric_int8, NumericGetDatum(value->val.numeric)));
 }
 
 static char *

@@ -48,8 +48,10 @@ extern void cdc_define_schedule_kind(const CdcScheduleKind *kind);
  */
 extern void cdc_schedule_save(const CdcScheduleKind *kind, FunctionCallInfo fcinfo);
 
-/* As text, such as "true" or "10000".  NULL if it was null. */
-extern char *cdc_scheduled_argument(const CdcScheduled *scheduled, const char *name);
+/* A kept argument, by its type.  One that was null gives NULL, false or no limit. */
+extern char *cdc_scheduled_text(const CdcScheduled *scheduled, const char *name);
+extern bool cdc_scheduled_flag(const CdcScheduled *scheduled, const char *name);
+extern int64 cdc_scheduled_limit(const CdcScheduled *scheduled, const char *name);
 
 /*
  * Commits, and begins a transaction like the first.  Leave no SPI connection, scan,

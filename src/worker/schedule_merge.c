@@ -6,7 +6,7 @@
 
 #include "codec/json.h"
 #include "common/arguments.h"
-#include "common/sql.h"
+#include "common/execute.h"
 #include "engine/engine.h"
 #include "input/source.h"
 #include "worker/task.h"
@@ -16,19 +16,17 @@ PG_FUNCTION_INFO_V1(cdc_schedule_merge);
 static Jsonb *
 run_merge(CdcScheduled *scheduled)
 {
-	char *consume = cdc_scheduled_argument(scheduled, "consume");
-	char *limit = cdc_scheduled_argument(scheduled, "max_held");
 	CdcMergeOptions options = {scheduled->source,
-							   cdc_scheduled_argument(scheduled, "version"),
-							   cdc_scheduled_argument(scheduled, "event_id"),
-							   cdc_scheduled_argument(scheduled, "op"),
-							   cdc_scheduled_argument(scheduled, "deleted"),
-							   cdc_scheduled_argument(scheduled, "ignore_columns"),
-							   cdc_scheduled_argument(scheduled, "filter"),
-							   consume != NULL && strcmp(consume, "true") == 0,
+							   cdc_scheduled_text(scheduled, "version"),
+							   cdc_scheduled_text(scheduled, "event_id"),
+							   cdc_scheduled_text(scheduled, "op"),
+							   cdc_scheduled_text(scheduled, "deleted"),
+							   cdc_scheduled_text(scheduled, "ignore_columns"),
+							   cdc_scheduled_text(scheduled, "filter"),
+							   cdc_scheduled_flag(scheduled, "consume"),
 							   scheduled->reader};
 	CdcCounts counts =
-		cdc_merge_source(scheduled->target, &options, limit ? pg_strtoint64(limit) : CDC_NO_LIMIT);
+		cdc_merge_source(scheduled->target, &options, cdc_scheduled_limit(scheduled, "max_held"));
 
 	return cdc_json_parse(cdc_string_bytes(
 		psprintf("{\"received\": " INT64_FORMAT ", \"applied\": " INT64_FORMAT ", \"stale\": " INT64_FORMAT
@@ -58,7 +56,7 @@ rehearse(FunctionCallInfo fcinfo)
 	cdc_check_right(target, CDC_OWN);
 	run = cdc_session_begin(target, true);
 	cdc_run_open(run);
-	cdc_sql_run(psprintf("EXPLAIN %s", cdc_source_describe(run, &options).query), NULL, NULL, NULL);
+	cdc_execute("EXPLAIN %s", cdc_source_describe(run, &options).query);
 	cdc_session_end(run->session);
 }
 
