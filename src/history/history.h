@@ -17,8 +17,10 @@
 /* table.c */
 extern Oid cdc_history_create(CdcTarget *target, const char *name);
 extern Oid cdc_history_lookup(const CdcTarget *target, const char *name);
-extern char *cdc_history_retype(CdcShape *shape, Oid history);
 extern void cdc_history_stop(CdcRegistration *reg);
+
+/* period.c */
+extern char *cdc_history_retype(CdcShape *shape, Oid history);
 extern void cdc_history_check_version(CdcRegistration *reg, CdcBytes version);
 extern Datum cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes version);
 

@@ -23,7 +23,7 @@ CREATE TRIGGER note_restore BEFORE INSERT ON outbox_handlers EXECUTE FUNCTION no
 ALTER TABLE outbox_handlers ENABLE ALWAYS TRIGGER note_restore;
 COMMENT ON TRIGGER note_restore ON outbox_handlers IS 'internal: pauses a restored database';
 
--- Left out of dumps, and of pg_stats.
+-- Left out of dumps, and of pg_stats.  Both values are plain text, the options as JSON.
 CREATE TABLE outbox_secrets (
     handler     integer PRIMARY KEY,
     destination bytea NOT NULL,

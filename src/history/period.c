@@ -1,0 +1,169 @@
+/*
+ * period.c
+ *	  The type of valid_from and valid_to, and versions as its values.
+ *
+ * It is the version's own type.  Several numbers make a numeric array, and other
+ * composite versions a row type made for the purpose.  Until the type is known
+ * the columns are numeric.  Everything here runs as the table's owner.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "codec/ordered.h"
+#include "common/execute.h"
+#include "history/history.h"
+
+static char *
+part_sql(const CdcType *part)
+{
+	return psprintf("%s%s", cdc_sql_type(part->oid, -1), part->oid == TEXTOID ? " COLLATE pg_catalog.\"C\"" : "");
+}
+
+/* InvalidOid if the versions need a row type. */
+static Oid
+version_type(const CdcShape *shape)
+{
+	if (shape->nparts <= 1)
+		return shape->nparts == 1 ? shape->parts[0].oid : NUMERICOID;
+	for (int i = 0; i < shape->nparts; i++)
+	{
+		if (cdc_tag_kind(shape->parts[i].tag) != CDC_KIND_NUMBER)
+			return InvalidOid;
+	}
+	return NUMERICARRAYOID;
+}
+
+static char *
+create_row_type(const CdcShape *shape, Oid history)
+{
+	Oid schema = get_rel_namespace(history);
+	char *name = quote_qualified_identifier(
+		get_namespace_name(schema),
+		ChooseRelationName(get_rel_name(history), NULL, "version", schema, false));
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (int i = 0; i < shape->nparts; i++)
+		appendStringInfo(&sql, ", part%d %s", i + 1, part_sql(&shape->parts[i]));
+	cdc_execute("CREATE TYPE %s AS (%s)", name, sql.data + 2);
+	return name;
+}
+
+/* The text of a version, or of the least one, in the history's type. */
+static char *
+version_text(CdcShape *shape, CdcBytes version)
+{
+	char *text;
+
+	if (shape->nparts == 0)
+		return "-Infinity";
+	text = cdc_given_version_text(
+		cdc_version_given(shape, version.len > 0 ? version : cdc_version_least(shape)));
+	if (version_type(shape) == NUMERICARRAYOID)
+	{
+		text[0] = '{';
+		text[strlen(text) - 1] = '}';
+	}
+	return text;
+}
+
+/* No version becomes the least one.  "type" is that of valid_from. */
+Datum
+cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes version)
+{
+	CdcBytes given;
+	bool isnull;
+
+	if (shape->nparts != 1 || version.len == 0)
+		return cdc_type_parse(type, version_text(shape, version));
+	given = cdc_version_given(shape, version);
+	return cdc_value_convert(type, cdc_get_bytes(&given), &isnull);
+}
+
+static bool
+fits_bigint(CdcBytes number)
+{
+	char *end;
+
+	errno = 0;
+	(void) strtoi64(cdc_value_text(number), &end, 10);
+	return errno == 0 && *end == '\0';
+}
+
+/* Widens an inferred bigint, or raises an error, if valid_from cannot hold the version exactly. */
+void
+cdc_history_check_version(CdcRegistration *reg, CdcBytes version)
+{
+	CdcShape *shape = reg->shape;
+	CdcBytes given = CDC_NO_BYTES;
+
+	for (int i = 0; i < shape->nparts && given.len == 0; i++)
+	{
+		if (shape->parts[i].tag == CDC_TAG_INT || shape->parts[i].tag == CDC_TAG_DATE)
+			given = cdc_version_given(shape, version);
+	}
+	for (int i = 0; given.len > 0; i++)
+	{
+		CdcBytes part = cdc_get_bytes(&given);
+		bool isnull;
+
+		if (version_type(shape) == INT8OID && !reg->shape_declared && !fits_bigint(part))
+		{
+			cdc_shape_widen(shape);
+			reg->changed = true;
+		}
+		else if (shape->parts[i].tag == CDC_TAG_INT && version_type(shape) != NUMERICARRAYOID)
+			(void) cdc_value_convert(&shape->parts[i], part, &isnull);
+		else if (shape->parts[i].tag == CDC_TAG_DATE && cdc_value_tag(part) != CDC_TAG_DATE)
+			ereport(ERROR,
+					(errcode(ERRCODE_DATATYPE_MISMATCH),
+					 errmsg("version %s is not a date, as those in the history are", cdc_value_text(part))));
+	}
+}
+
+/* Whether the type is one that create_row_type would make. */
+static bool
+is_row_type_of(const CdcShape *shape, Oid type)
+{
+	Oid relid = get_typ_typrelid(type);
+
+	for (int i = 0; i < shape->nparts; i++)
+	{
+		if (get_atttype(relid, (AttrNumber) (i + 1)) != shape->parts[i].oid)
+			return false;
+	}
+	return !OidIsValid(get_atttype(relid, (AttrNumber) (shape->nparts + 1)));
+}
+
+/*
+ * Actions for ALTER TABLE, each after a comma, that give the period the versions'
+ * type.  Only a bigint is ever widened.  Otherwise no event has come yet, and any
+ * rows are those that the target began with.
+ */
+char *
+cdc_history_retype(CdcShape *shape, Oid history)
+{
+	Oid wanted = version_type(shape);
+	Oid type = get_atttype(history, get_attnum(history, CDC_VALID_FROM));
+	char *least;
+	char *sql;
+
+	if (shape->nparts == 0 || (OidIsValid(wanted) ? type == wanted : is_row_type_of(shape, type)))
+		return pstrdup("");
+	least = quote_literal_cstr(version_text(shape, CDC_NO_BYTES));
+	if (type == INT8OID && wanted == NUMERICOID)
+		return psprintf(", ALTER " CDC_VALID_FROM " TYPE numeric USING CASE WHEN " CDC_VALID_FROM
+						" OPERATOR(pg_catalog.=) '%lld' THEN %s::numeric ELSE " CDC_VALID_FROM " END"
+						", ALTER " CDC_VALID_TO " TYPE numeric",
+						(long long) PG_INT64_MIN, least);
+	if (!OidIsValid(wanted))
+		sql = create_row_type(shape, history);
+	else
+		sql = shape->nparts == 1 ? part_sql(&shape->parts[0]) : cdc_sql_type(wanted, -1);
+	return psprintf(", ALTER " CDC_VALID_FROM " TYPE %s USING %s, ALTER " CDC_VALID_TO " TYPE %s USING NULL",
+					sql, least, sql);
+}
