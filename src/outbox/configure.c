@@ -187,7 +187,8 @@ set_handler(FunctionCallInfo fcinfo)
 									 "between 1 ms and 1 day");
 	handler.backoff =
 		bounded_interval(fcinfo, ARG_BACKOFF, "backoff", 0, CDC_MAX_DELAY, "at most 30 days");
-	handler.shown.options = cdc_handler_check_options(&handler, given.options, &handler.has_secrets);
+	handler.shown.options =
+		cdc_handler_check_options(&handler, given.options, &handler.has_secrets);
 	set_destination(&handler, &given);
 	if (handler.on_result != NULL)
 		handler.on_result = cdc_function_name(handler.on_result);

@@ -22,7 +22,8 @@ typedef struct CdcProperty
 	char *value;
 } CdcProperty;
 
-extern Jsonb *cdc_handler_check_options(const CdcHandler *handler, Jsonb *options, bool *has_secrets);
+extern Jsonb *cdc_handler_check_options(const CdcHandler *handler, Jsonb *options,
+										bool *has_secrets);
 
 extern char *cdc_option_text(Jsonb *options, const char *name);
 extern bool cdc_option_flag(Jsonb *options, const char *name, bool otherwise);

@@ -19,7 +19,8 @@ begin_walk(CdcWalk *walk, CdcQueue *queue, CdcQueueIndex which, ScanKey keys, in
 	*walk = (CdcWalk){.queue = queue, .slot = table_slot_create(queue->table, NULL)};
 	InitNonVacuumableSnapshot(walk->snapshot, GlobalVisTestFor(queue->table));
 	walk->scan =
-		index_beginscan(queue->table, cdc_queue_index(queue, which), &walk->snapshot, NULL, nkeys, 0);
+		index_beginscan(queue->table, cdc_queue_index(queue, which), &walk->snapshot,
+						NULL, nkeys, 0);
 	index_rescan(walk->scan, keys, nkeys, NULL, 0);
 }
 

@@ -41,7 +41,8 @@ is_draft(CdcScan *row)
 
 /* Replaces the key's draft, or else adds one if it may.  Returns whether there was one. */
 bool
-cdc_record_draft(CdcScheduleName schedule, CdcReporter *reporter, const CdcFinding *finding, bool may_add)
+cdc_record_draft(CdcScheduleName schedule, CdcReporter *reporter, const CdcFinding *finding,
+				 bool may_add)
 {
 	Datum values[F_NATTS] = {[F_TARGET] = ObjectIdGetDatum(schedule.target),
 							 [F_SOURCE] = CStringGetTextDatum(schedule.source),

@@ -16,8 +16,8 @@ typedef struct CdcScheduleName
 	const char *source;
 } CdcScheduleName;
 
-extern bool cdc_record_draft(CdcScheduleName schedule, CdcReporter *reporter, const CdcFinding *finding,
-							 bool may_add);
+extern bool cdc_record_draft(CdcScheduleName schedule, CdcReporter *reporter,
+							 const CdcFinding *finding, bool may_add);
 extern void cdc_record_publish(CdcScheduleName schedule);
 extern void cdc_record_clear(CdcScheduleName schedule, bool drafts);
 
