@@ -6,8 +6,8 @@
  * what it finds.  A statement that it can route to one shard has neither fault.
  * Constraints never span shards, so the parts do what the whole would.
  */
-#ifndef CDC_ROUTE_H
-#define CDC_ROUTE_H
+#ifndef CDC_WRITER_ROUTE_H
+#define CDC_WRITER_ROUTE_H
 
 #include "writer/rows.h"
 
