@@ -49,7 +49,7 @@ forget_dropped_target(TupleTableSlot *row, void *arg)
 static void
 forget_dropped_history(TupleTableSlot *row, void *arg)
 {
-	Oid target = cdc_history_owner(DatumGetObjectId(row->tts_values[0]));
+	Oid target = cdc_history_target(DatumGetObjectId(row->tts_values[0]));
 	CdcRegistration *reg;
 
 	if (!OidIsValid(target) || !cdc_lock_target(target, true) ||

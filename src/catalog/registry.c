@@ -342,7 +342,7 @@ cdc_registered_targets(Snapshot snapshot)
 
 /* The target whose history the table is, if any. */
 Oid
-cdc_history_owner(Oid history)
+cdc_history_target(Oid history)
 {
 	Oid target = InvalidOid;
 	CdcScan scan;

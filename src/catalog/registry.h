@@ -78,7 +78,7 @@ extern CdcRegistration *cdc_registration_read(Oid relid, Snapshot snapshot);
 extern CdcRegistration *cdc_registration_load(Oid relid);
 extern bool cdc_is_registered(Oid relid);
 extern List *cdc_registered_targets(Snapshot snapshot);
-extern Oid cdc_history_owner(Oid history);
+extern Oid cdc_history_target(Oid history);
 extern void cdc_registration_save(CdcRegistration *reg);
 extern void cdc_registration_delete(CdcRegistration *reg);
 

@@ -35,7 +35,7 @@ check_reusable(const CdcTarget *target, Oid relid)
 {
 	if (get_rel_relkind(relid) != RELKIND_RELATION || get_attnum(relid, CDC_VALID_FROM) <= 0 ||
 		cdc_relation_owner(relid) != target->rel->rd_rel->relowner ||
-		OidIsValid(cdc_history_owner(relid)) ||
+		OidIsValid(cdc_history_target(relid)) ||
 		cdc_has_rows(relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_DUPLICATE_TABLE),
