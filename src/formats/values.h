@@ -101,12 +101,39 @@ extern void cdc_read_value(const CdcDialect *dialect, const CdcValueOptions *opt
 						   const CdcWanted *wanted, const CdcNode *value, JsonbValue *json);
 extern JsonbValue cdc_sketch_value(const CdcNode *value);
 
-/* Its parts. */
+/* What follows is for the files that read one kind of value each. */
+extern CdcReading cdc_reading_for(const CdcDialect *dialect, const CdcValueOptions *options,
+								  const CdcWanted *wanted, const CdcNode *declared);
+extern JsonbValue cdc_read_node(const CdcReading *reading, const CdcNode *value);
+
+/* bytes.c */
+extern CdcBytes cdc_read_bytes(const CdcReading *reading, const CdcNode *value);
+extern JsonbValue cdc_read_bits(const CdcReading *reading, CdcBytes little_endian);
+extern JsonbValue cdc_read_bits_of_number(const CdcReading *reading, uint64 number);
+
+/* lists.c */
+extern JsonbValue cdc_read_array(const CdcReading *reading, const CdcNode *array);
+extern JsonbValue cdc_read_labels(const CdcReading *reading, CdcBytes labels);
+extern JsonbValue cdc_read_hstore(const CdcReading *reading, const CdcNode *object);
+
+/* nuls.c */
+extern CdcBytes cdc_without_nuls(const CdcReading *reading, CdcBytes text);
+extern CdcBytes cdc_without_escaped_nuls(const CdcReading *reading, CdcBytes json);
+
+/* numbers.c */
 extern bool cdc_read_decimal(const CdcReading *reading, CdcBytes text, Numeric *number);
 extern Numeric cdc_read_number(const CdcReading *reading, const CdcNode *value);
+
+/* times.c */
 extern CdcBytes cdc_read_time_count(const CdcReading *reading, int64 count);
 extern CdcBytes cdc_read_time_text(const CdcReading *reading, CdcBytes text);
 extern CdcBytes cdc_read_time_fields(const CdcReading *reading, const CdcNode *fields);
+
+static inline JsonbValue
+cdc_number_json(Numeric number)
+{
+	return (JsonbValue){.type = jbvNumeric, .val.numeric = number};
+}
 
 static inline bool
 cdc_wants_number(const CdcWanted *wanted)
