@@ -1,0 +1,55 @@
+/*
+ * replay.h
+ *	  What splice.c, which reads and writes the history table, shares with replay.c.
+ */
+#ifndef CDC_REPLAY_H
+#define CDC_REPLAY_H
+
+#include "history/history.h"
+#include "writer/rows.h"
+
+/* The new entries of one key. */
+typedef struct CdcKeyEntries
+{
+	const CdcEntry *first;
+	int count;
+	CdcRow *probe;	/* the key and the first version, as a history row */
+	CdcRow *target; /* the target's row now, if it has been fetched */
+} CdcKeyEntries;
+
+typedef struct CdcSplice
+{
+	CdcTarget *target;
+	const List *truncates;
+	CdcMap *journal;
+	Relation rel;
+	int *places; /* of each of the target's columns in a history row, or -1 */
+	Bitmapset *ignored;
+	int from_place;
+	int to_place;
+	CdcType version_type;
+	List *deletes; /* from each of these rows on */
+	List *updates; /* current rows that events in order have reached */
+	List *inserts;
+
+	/* The key being replayed. */
+	const CdcKeyEntries *change;
+	CdcRow *row;   /* NULL while it does not exist */
+	CdcRow *open;  /* the history row that has no end yet */
+	bool replaced; /* this version brings a whole row, so every column counts */
+} CdcSplice;
+
+/* Whether replaying will look at the target's own rows. */
+extern bool cdc_replay_needs_target(CdcSplice *splice);
+
+/* Adds to the splice's lists.  "base" is the row in force before the entries, if any. */
+extern void cdc_replay_key(CdcSplice *splice, const CdcKeyEntries *change, CdcRow *base);
+
+static inline void
+cdc_row_set(CdcRow *row, int place, Datum value, bool isnull)
+{
+	row->values[place] = value;
+	row->nulls[place] = isnull;
+}
+
+#endif
