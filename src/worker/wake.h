@@ -5,7 +5,13 @@
 #ifndef CDC_WORKER_WAKE_H
 #define CDC_WORKER_WAKE_H
 
+#include "nodes/nodes.h"
+
+/* wake.c */
 extern void cdc_wake_init(void);
 extern void cdc_wake_all_at_commit(void);
+
+/* evict.c */
+extern void cdc_evict_for(Node *command);
 
 #endif
