@@ -18,7 +18,6 @@
 #include "utils/acl.h"
 #include "utils/regproc.h"
 #include "utils/relcache.h"
-#include "utils/tuplesort.h"
 
 #if PG_VERSION_NUM < 150000
 #error "cdc_apply needs PostgreSQL 15 or later"
@@ -38,14 +37,8 @@ typedef bool TU_UpdateIndexes;
 	EvalPlanQualInit(epq, estate, plan, marks, param)
 #define ExecGetRootToChildMap(info, estate) ((info)->ri_RootToPartitionMap)
 #define stringToQualifiedNameList(string, context) stringToQualifiedNameList(string)
-#define cdc_tuplesort_next(state, value, isnull) \
-	tuplesort_getdatum(state, true, value, isnull, NULL)
-#define CDC_TUPLESORT_COPIES true
 #else
 #define cdc_only_summarizing(update_indexes) ((update_indexes) == TU_Summarizing)
-#define cdc_tuplesort_next(state, value, isnull) \
-	tuplesort_getdatum(state, true, false, value, isnull, NULL)
-#define CDC_TUPLESORT_COPIES false
 #endif
 
 #if PG_VERSION_NUM < 160000

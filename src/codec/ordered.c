@@ -18,6 +18,7 @@
 
 #include "codec/ordered.h"
 
+/* These numbers are stored. */
 #define LEAD_MINUS_INFINITY 0x02
 #define LEAD_ZERO 0x80
 #define LEAD_TINY 0x82 /* the exponent follows */
@@ -56,10 +57,11 @@ cdc_tag_kind(CdcTag tag)
 }
 
 /* The point stands after the first "exponent" digits. */
-static void
+static inline void
 put_digits(StringInfo buf, bool negative, const uint8 *digits, int count, int exponent)
 {
-	int start = buf->len;
+	char *start = cdc_reserve(buf, 1 + sizeof(uint64) + count);
+	char *out = start;
 
 	for (; count > 0 && digits[0] == 0; digits++, count--)
 		exponent--;
@@ -72,16 +74,18 @@ put_digits(StringInfo buf, bool negative, const uint8 *digits, int count, int ex
 	}
 
 	if (LEAD_UNIT + exponent > LEAD_TINY && LEAD_UNIT + exponent < LEAD_HUGE)
-		cdc_put_byte(buf, LEAD_UNIT + exponent);
+		*out++ = (char) (LEAD_UNIT + exponent);
 	else
 	{
-		cdc_put_byte(buf, exponent < 0 ? LEAD_TINY : LEAD_HUGE);
-		cdc_put_uint64(buf, (uint64) (int64) exponent ^ SIGN_BIT);
+		*out++ = (char) (exponent < 0 ? LEAD_TINY : LEAD_HUGE);
+		out = cdc_write_uint64(out, (uint64) (int64) exponent ^ SIGN_BIT);
 	}
-	for (int i = 0; i < count; i++)
-		cdc_put_byte(buf, digits[i] * 2 + (i < count - 1));
-	for (int i = start; negative && i < buf->len; i++)
-		buf->data[i] = (char) ~buf->data[i];
+	for (int i = 0; i < count - 1; i++)
+		*out++ = (char) (digits[i] * 2 + 1);
+	*out++ = (char) (digits[count - 1] * 2);
+	for (; negative && start < out; start++)
+		*start = (char) ~*start;
+	cdc_written(buf, out);
 }
 
 static void

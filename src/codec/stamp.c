@@ -14,7 +14,6 @@
 #include "codec/stamp.h"
 
 #define UUID_TEXT_LEN 36
-#define HAS_COUNTER 0x80
 
 static const struct
 {
@@ -63,26 +62,35 @@ cdc_op_name(CdcOp op)
 	return names[Min(op, CDC_OP_UNKNOWN)];
 }
 
-/* One more than the value of each lower-case hex digit. */
-static const uint8 hex_values[256] = {
-	['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16};
+/* Packs two groups of four characters.  False unless all are lower-case hex digits. */
+static inline bool
+pack_hex(const char *first, const char *second, char *out)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint32 groups[2];
+	uint64 text;
+	uint64 digits;
+	uint64 packed;
+
+	memcpy(&groups[0], first, sizeof(uint32));
+	memcpy(&groups[1], second, sizeof(uint32));
+	text = (uint64) pg_ntoh32(groups[0]) << 32 | pg_ntoh32(groups[1]);
+	digits = ((text & ones * 0x0F) + (text >> 6 & ones) * 9) & ones * 0x0F;
+	packed = (digits | digits >> 4) & UINT64CONST(0x00FF00FF00FF00FF);
+	packed = (packed | packed >> 8) & UINT64CONST(0x0000FFFF0000FFFF);
+	groups[0] = pg_hton32((uint32) (packed | packed >> 16));
+	memcpy(out, groups, sizeof(uint32));
+
+	/* Only hex digits are spelled again as they were. */
+	return text == digits + ones * '0' + ((digits + ones * 6) >> 4 & ones) * ('a' - '0' - 10);
+}
 
 static bool
-pack_uuid(const uint8 *text, char *uuid)
+pack_uuid(const char *text, char *uuid)
 {
-	static const uint8 places[UUID_LEN] = {0, 2, 4, 6, 9, 11, 14, 16,
-										   19, 21, 24, 26, 28, 30, 32, 34};
-	bool valid = text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-';
-
-	for (int i = 0; i < UUID_LEN; i++)
-	{
-		int high = hex_values[text[places[i]]] - 1;
-		int low = hex_values[text[places[i] + 1]] - 1;
-
-		valid &= (high | low) >= 0;
-		uuid[i] = (char) (high * 16 + low);
-	}
-	return valid;
+	return text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-' &&
+		   pack_hex(text, text + 4, uuid) && pack_hex(text + 9, text + 14, uuid + 4) &&
+		   pack_hex(text + 19, text + 24, uuid + 8) && pack_hex(text + 28, text + 32, uuid + 12);
 }
 
 static void
@@ -102,7 +110,7 @@ cdc_put_id(StringInfo buf, CdcBytes text)
 {
 	char *out = cdc_reserve(buf, 1 + UUID_LEN);
 
-	if (text.len == UUID_TEXT_LEN && pack_uuid((const uint8 *) text.data, out + 1))
+	if (text.len == UUID_TEXT_LEN && pack_uuid(text.data, out + 1))
 	{
 		out[0] = CDC_ID_UUID;
 		buf->len += 1 + UUID_LEN;
@@ -171,22 +179,11 @@ cdc_stamp_compare(const CdcStamp *a, const CdcStamp *b)
 void
 cdc_put_stamp(StringInfo buf, const CdcStamp *stamp)
 {
-	cdc_put_byte(buf, stamp->rank | (stamp->counter != 0 ? HAS_COUNTER : 0));
-	cdc_put_bytes(buf, stamp->version);
-	cdc_put_bytes(buf, stamp->id);
-	if (stamp->counter != 0)
-		cdc_put_varint(buf, stamp->counter);
-}
+	char *out = cdc_reserve(buf, 1 + CDC_MAX_VARINT * 3 + stamp->version.len + stamp->id.len);
 
-void
-cdc_get_stamp(CdcBytes *in, CdcStamp *stamp)
-{
-	uint8 first = cdc_get_byte(in);
-
-	stamp->rank = (CdcOp) (first & ~HAS_COUNTER);
-	stamp->version = cdc_get_bytes(in);
-	stamp->id = cdc_get_bytes(in);
-	stamp->counter = first & HAS_COUNTER ? cdc_get_varint(in) : 0;
+	*out++ = (char) (stamp->rank | (stamp->counter != 0 ? CDC_STAMP_HAS_COUNTER : 0));
+	out = cdc_write_bytes(cdc_write_bytes(out, stamp->version), stamp->id);
+	cdc_written(buf, stamp->counter != 0 ? cdc_write_varint(out, stamp->counter) : out);
 }
 
 /* Bytes that compare as the stamps do. */

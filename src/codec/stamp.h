@@ -29,6 +29,9 @@ typedef enum CdcIdForm
 	CDC_ID_TEXT = 3
 } CdcIdForm;
 
+/* Stored in one byte with a stamp's rank. */
+#define CDC_STAMP_HAS_COUNTER 0x80
+
 /* Compared field by field. */
 typedef struct CdcStamp
 {
@@ -46,8 +49,20 @@ extern char *cdc_id_text(CdcBytes id);
 
 extern int cdc_stamp_compare(const CdcStamp *a, const CdcStamp *b);
 extern void cdc_put_stamp(StringInfo buf, const CdcStamp *stamp);
-extern void cdc_get_stamp(CdcBytes *in, CdcStamp *stamp);
 extern void cdc_put_ordered_stamp(StringInfo buf, const CdcStamp *stamp);
+
+static inline void
+cdc_get_stamp(CdcBytes *in, CdcStamp *stamp)
+{
+	CdcBytes rest = *in;
+	uint8 first = cdc_get_byte(&rest);
+
+	stamp->rank = (CdcOp) (first & ~CDC_STAMP_HAS_COUNTER);
+	stamp->version = cdc_get_bytes(&rest);
+	stamp->id = cdc_get_bytes(&rest);
+	stamp->counter = first & CDC_STAMP_HAS_COUNTER ? cdc_get_varint(&rest) : 0;
+	*in = rest;
+}
 
 /* A NULL stamp is below every other. */
 static inline bool

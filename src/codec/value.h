@@ -10,7 +10,6 @@
 #ifndef CDC_VALUE_H
 #define CDC_VALUE_H
 
-#include "port/pg_bitutils.h"
 #include "utils/numeric.h"
 
 #include "common/bytes.h"
@@ -71,9 +70,10 @@ extern char *cdc_value_text(CdcBytes value);
 static inline void
 cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload)
 {
-	cdc_put_varint(buf, payload.len + 1);
-	cdc_put_byte(buf, tag);
-	cdc_put_raw(buf, payload);
+	char *out = cdc_write_varint(cdc_reserve(buf, CDC_MAX_VARINT + 1 + payload.len), payload.len + 1);
+
+	*out++ = (char) tag;
+	cdc_written(buf, cdc_write_raw(out, payload));
 }
 
 /* The sign moves to the lowest bit; then the bytes that are needed, lowest first. */
@@ -85,10 +85,10 @@ cdc_put_integer(StringInfo buf, CdcTag tag, int64 number)
 	int len = bits != 0 ? pg_leftmost_one_pos64(bits) / 8 + 1 : 0;
 	char *out = cdc_reserve(buf, 2 + sizeof(bits));
 
+	buf->len += 2 + len;
 	out[0] = (char) (len + 1);
 	out[1] = (char) tag;
 	memcpy(out + 2, &lowest_first, sizeof(bits));
-	buf->len += 2 + len;
 }
 
 static inline int64
@@ -101,11 +101,13 @@ cdc_value_integer(CdcBytes value)
 	return (int64) (bits >> 1 ^ (bits & 1 ? PG_UINT64_MAX : 0));
 }
 
-static inline void
+static pg_attribute_always_inline void
 cdc_put_value(StringInfo buf, CdcType *type, Datum datum, bool isnull)
 {
 	if (isnull)
 		cdc_put_tagged(buf, CDC_TAG_NULL, CDC_NO_BYTES);
+	else if (type->tag == CDC_TAG_TEXT && !type->by_text)
+		cdc_put_tagged(buf, CDC_TAG_TEXT, cdc_datum_bytes(datum));
 	else if (type->by_text || type->len < 0 || type->tag == CDC_TAG_UUID)
 		cdc_put_long_value(buf, type, datum);
 	else if (type->len == 8)
@@ -145,6 +147,16 @@ cdc_row_next(CdcBytes *row, int *column, CdcBytes *value)
 {
 	if (row->len == 0)
 		return false;
+
+	/* Nearly always, the number and the length take a byte each. */
+	if (likely(row->len >= 2 && !IS_HIGHBIT_SET(row->data[0] | row->data[1])))
+	{
+		const char *head = cdc_get_raw(row, 2 + row->data[1]).data;
+
+		*column = (uint8) head[0];
+		*value = cdc_bytes(head + 2, head[1]);
+		return true;
+	}
 	*column = (int) cdc_get_varint(row);
 	*value = cdc_get_bytes(row);
 	return true;
@@ -153,8 +165,9 @@ cdc_row_next(CdcBytes *row, int *column, CdcBytes *value)
 static inline void
 cdc_row_put(StringInfo row, int column, CdcBytes value)
 {
-	cdc_put_varint(row, column);
-	cdc_put_bytes(row, value);
+	char *out = cdc_reserve(row, CDC_MAX_VARINT * 2 + value.len);
+
+	cdc_written(row, cdc_write_bytes(cdc_write_varint(out, column), value));
 }
 
 #endif

@@ -51,8 +51,8 @@ cdc_hash(CdcBytes bytes, uint64 seed)
 
 	while (bytes.len >= 8)
 		state = stir(state, cdc_get_uint64(&bytes));
-	while (bytes.len > 0)
-		tail = tail << 8 | cdc_get_byte(&bytes);
+	for (int i = 0; i < bytes.len; i++)
+		tail = tail << 8 | (uint8) bytes.data[i];
 	return stir(state, tail);
 }
 

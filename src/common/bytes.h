@@ -10,6 +10,7 @@
 
 #include "fmgr.h"
 #include "lib/stringinfo.h"
+#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
 #include "compat.h"
@@ -22,6 +23,7 @@ typedef struct CdcBytes
 } CdcBytes;
 
 #define CDC_NO_BYTES ((CdcBytes){NULL, 0})
+#define CDC_MAX_VARINT 10
 
 extern void cdc_corrupt(void);
 extern void cdc_check_format(CdcBytes *in, uint8 format);
@@ -128,47 +130,88 @@ cdc_reserve(StringInfo buf, int len)
 	return buf->data + buf->len;
 }
 
+/* Counts what has been written into reserved room. */
+static inline void
+cdc_written(StringInfo buf, const char *end)
+{
+	buf->len = (int) (end - buf->data);
+}
+
+/* The cdc_write_* functions fill reserved room, and return the end of what they wrote. */
+static inline char *
+cdc_write_raw(char *out, CdcBytes bytes)
+{
+	if (bytes.len > 0)
+		memcpy(out, bytes.data, bytes.len);
+	return out + bytes.len;
+}
+
+/* Seven bits to a byte, low bits first. */
+static inline char *
+cdc_write_varint(char *out, uint64 number)
+{
+	for (; number >= 0x80; number >>= 7)
+		*out++ = (char) (number | 0x80);
+	*out++ = (char) number;
+	return out;
+}
+
+static inline int
+cdc_varint_size(uint64 number)
+{
+	return pg_leftmost_one_pos64(number | 1) / 7 + 1;
+}
+
+/* Big-endian, so that the bytes sort as the number does. */
+static inline char *
+cdc_write_uint64(char *out, uint64 number)
+{
+	uint64 bytes = pg_hton64(number);
+
+	memcpy(out, &bytes, sizeof(bytes));
+	return out + sizeof(bytes);
+}
+
+static inline char *
+cdc_write_bytes(char *out, CdcBytes bytes)
+{
+	return cdc_write_raw(cdc_write_varint(out, (uint32) bytes.len), bytes);
+}
+
 static inline void
 cdc_put_byte(StringInfo buf, uint8 byte)
 {
-	*cdc_reserve(buf, 1) = (char) byte;
+	char *out = cdc_reserve(buf, 1);
+
 	buf->len++;
+	*out = (char) byte;
 }
 
 static inline void
 cdc_put_raw(StringInfo buf, CdcBytes bytes)
 {
-	if (bytes.data != NULL)
-		memcpy(cdc_reserve(buf, bytes.len), bytes.data, bytes.len);
+	char *out = cdc_reserve(buf, bytes.len);
+
 	buf->len += bytes.len;
+	(void) cdc_write_raw(out, bytes);
 }
 
-/* Seven bits to a byte, low bits first. */
 static inline void
 cdc_put_varint(StringInfo buf, uint64 number)
 {
-	char *out = cdc_reserve(buf, 10);
-
-	for (; number >= 0x80; number >>= 7)
-		*out++ = (char) (number | 0x80);
-	*out++ = (char) number;
-	buf->len = (int) (out - buf->data);
+	cdc_written(buf, cdc_write_varint(cdc_reserve(buf, CDC_MAX_VARINT), number));
 }
 
-/* Big-endian, so that the bytes sort as the number does. */
 static inline void
 cdc_put_uint64(StringInfo buf, uint64 number)
 {
-	uint64 bytes = pg_hton64(number);
-
-	cdc_put_raw(buf, cdc_bytes((const char *) &bytes, sizeof(bytes)));
+	cdc_written(buf, cdc_write_uint64(cdc_reserve(buf, sizeof(number)), number));
 }
 
 static inline void
 cdc_put_bytes(StringInfo buf, CdcBytes bytes)
 {
-	cdc_put_varint(buf, bytes.len);
-	cdc_put_raw(buf, bytes);
+	cdc_written(buf, cdc_write_bytes(cdc_reserve(buf, CDC_MAX_VARINT + bytes.len), bytes));
 }
 
 static inline CdcBytes
@@ -198,6 +241,8 @@ cdc_get_varint(CdcBytes *in)
 	uint8 byte = cdc_get_byte(in);
 	uint64 number = byte & 0x7F;
 
+	if (likely(byte < 0x80))
+		return byte;
 	for (int shift = 7; byte >= 0x80 && shift < 64; shift += 7)
 	{
 		byte = cdc_get_byte(in);

@@ -11,19 +11,9 @@
 #define SMALL_GROUP 48
 #define BYTE_VALUES 256
 
-static inline int
-compare_handles(const CdcHandle *a, const CdcHandle *b)
-{
-	if (a->lead[0] != b->lead[0])
-		return a->lead[0] < b->lead[0] ? -1 : 1;
-	if (a->lead[1] != b->lead[1])
-		return a->lead[1] < b->lead[1] ? -1 : 1;
-	return cdc_bytes_compare(cdc_handle_bytes(a->string), cdc_handle_bytes(b->string));
-}
-
 #define ST_SORT quicksort
 #define ST_ELEMENT_TYPE CdcHandle
-#define ST_COMPARE(a, b) compare_handles(a, b)
+#define ST_COMPARE(a, b) cdc_compare_handles(a, b)
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
 #define ST_DEFINE
@@ -96,7 +86,7 @@ cdc_sort_handles(CdcHandle *handles, Size count)
 {
 	Size sorted = 1;
 
-	while (sorted < count && compare_handles(&handles[sorted - 1], &handles[sorted]) <= 0)
+	while (sorted < count && cdc_compare_handles(&handles[sorted - 1], &handles[sorted]) <= 0)
 		sorted++;
 	if (sorted < count)
 		sort_from(handles, count, 0);

@@ -37,4 +37,14 @@ cdc_handle(const bytea *string, int shared)
 	return (CdcHandle){{pg_ntoh64(lead[0]), pg_ntoh64(lead[1])}, string};
 }
 
+static inline int
+cdc_compare_handles(const CdcHandle *a, const CdcHandle *b)
+{
+	if (a->lead[0] != b->lead[0])
+		return a->lead[0] < b->lead[0] ? -1 : 1;
+	if (a->lead[1] != b->lead[1])
+		return a->lead[1] < b->lead[1] ? -1 : 1;
+	return cdc_bytes_compare(cdc_handle_bytes(a->string), cdc_handle_bytes(b->string));
+}
+
 #endif

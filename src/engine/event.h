@@ -32,17 +32,24 @@ cdc_event_is_move(const CdcEvent *event)
 	return event->old_key.len > 0;
 }
 
+#define EVENT_UNVERSIONED 0x01
+#define EVENT_MOVES 0x02
+#define EVENT_REPAIRS 0x04
+#define EVENT_OP_SHIFT 3
+
 /* The stamp comes first, so that it breaks ties in a sort by version. */
 static inline void
 cdc_put_event(StringInfo buf, const CdcEvent *event)
 {
+	char *out;
+
 	cdc_put_stamp(buf, &event->stamp);
-	cdc_put_varint(buf, event->seq + 1);
-	cdc_put_varint(buf, event->number);
-	cdc_put_byte(buf, event->op << 3 | event->repair << 2 | cdc_event_is_move(event) << 1 |
-						  event->unversioned);
-	cdc_put_bytes(buf, event->key);
-	cdc_put_bytes(buf, event->row);
+	out = cdc_reserve(buf, 1 + CDC_MAX_VARINT * 4 + event->key.len + event->row.len);
+	out = cdc_write_varint(cdc_write_varint(out, event->seq + 1), event->number);
+	*out++ = (char) (event->op << EVENT_OP_SHIFT | (event->repair ? EVENT_REPAIRS : 0) |
+					 (cdc_event_is_move(event) ? EVENT_MOVES : 0) |
+					 (event->unversioned ? EVENT_UNVERSIONED : 0));
+	cdc_written(buf, cdc_write_bytes(cdc_write_bytes(out, event->key), event->row));
 	if (cdc_event_is_move(event))
 	{
 		cdc_put_bytes(buf, event->old_key);
@@ -54,21 +61,21 @@ cdc_put_event(StringInfo buf, const CdcEvent *event)
 static inline CdcBytes
 cdc_get_event(CdcBytes *in, CdcEvent *event)
 {
-	const char *start = in->data;
+	CdcBytes rest = *in;
 	uint8 flags;
 
-	cdc_get_stamp(in, &event->stamp);
-	event->seq = (int64) cdc_get_varint(in) - 1;
-	event->number = (int64) cdc_get_varint(in);
-	flags = cdc_get_byte(in);
-	event->op = (CdcOp) (flags >> 3);
-	event->repair = (flags & 4) != 0;
-	event->unversioned = (flags & 1) != 0;
-	event->key = cdc_get_bytes(in);
-	event->row = cdc_get_bytes(in);
-	event->old_key = flags & 2 ? cdc_get_bytes(in) : CDC_NO_BYTES;
-	event->old_row = flags & 2 ? cdc_get_bytes(in) : CDC_NO_BYTES;
-	return cdc_bytes(start, (int) (in->data - start));
+	cdc_get_stamp(&rest, &event->stamp);
+	event->seq = (int64) cdc_get_varint(&rest) - 1;
+	event->number = (int64) cdc_get_varint(&rest);
+	flags = cdc_get_byte(&rest);
+	event->op = (CdcOp) (flags >> EVENT_OP_SHIFT);
+	event->repair = (flags & EVENT_REPAIRS) != 0;
+	event->unversioned = (flags & EVENT_UNVERSIONED) != 0;
+	event->key = cdc_get_bytes(&rest);
+	event->row = cdc_get_bytes(&rest);
+	event->old_key = flags & EVENT_MOVES ? cdc_get_bytes(&rest) : CDC_NO_BYTES;
+	event->old_row = flags & EVENT_MOVES ? cdc_get_bytes(&rest) : CDC_NO_BYTES;
+	return cdc_get_raw(in, in->len - rest.len);
 }
 
 #endif

@@ -55,7 +55,7 @@ submit_block(Reader *reader)
 	reader->size = 0;
 }
 
-static void
+static pg_attribute_always_inline void
 put_field(StringInfo buf, TupleTableSlot *row, CdcField *field)
 {
 	cdc_put_value(buf, &field->type, row->tts_values[field->place], row->tts_isnull[field->place]);

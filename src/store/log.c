@@ -21,11 +21,12 @@
 
 #define HEADS_FORMAT 1
 
+/* These numbers are stored. */
 #define HEAD_LITERAL 0x01
 #define HEAD_OLD_KEY 0x02
 #define HEAD_STAMP 0x04
-#define HEAD_MESSAGE 0x20
-#define HEAD_DIGEST 0x40
+#define HEAD_MESSAGE 0x08
+#define HEAD_DIGEST 0x10
 
 /* The columns of cdc.log, from zero. */
 enum
@@ -114,18 +115,17 @@ cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged)
 	StringInfo heads = &writer->heads;
 	bool with_message = event->message.len > 0 && logged->status == CDC_PENDING;
 	int place = writer->batch.count++;
+	char *out = cdc_reserve(heads, 2 + CDC_MAX_VARINT * 4 + event->id.len + event->version.len +
+									   logged->key.len);
 
 	Assert(place < CDC_BATCH_EVENTS);
-	cdc_put_byte(heads, logged->status << 4 | event->op);
-	cdc_put_byte(heads, (event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0) |
-							(event->digest != 0 ? HEAD_DIGEST : 0) |
-							(with_message ? HEAD_MESSAGE : 0) |
-							(event->stamp.len > 0 ? HEAD_STAMP : 0));
-	cdc_put_bytes(heads, event->id);
-	cdc_put_bytes(heads, event->version);
-	cdc_put_bytes(heads, logged->key);
-	if (event->digest != 0)
-		cdc_put_varint(heads, event->digest);
+	*out++ = (char) (logged->status << 4 | event->op);
+	*out++ = (char) ((event->literal ? HEAD_LITERAL : 0) | (event->old_key ? HEAD_OLD_KEY : 0) |
+					 (event->digest != 0 ? HEAD_DIGEST : 0) | (with_message ? HEAD_MESSAGE : 0) |
+					 (event->stamp.len > 0 ? HEAD_STAMP : 0));
+	out = cdc_write_bytes(cdc_write_bytes(out, event->id), event->version);
+	out = cdc_write_bytes(out, logged->key);
+	cdc_written(heads, event->digest != 0 ? cdc_write_uint64(out, event->digest) : out);
 	if (event->op == CDC_OP_UNKNOWN)
 		cdc_put_bytes(heads, event->op_text);
 	if (event->old_key != NULL)
@@ -163,10 +163,8 @@ finish_data(CdcBatchWriter *writer)
 	SET_VARSIZE(array, writer->data.len);
 	array->ndim = 1;
 	array->elemtype = JSONBOID;
-	ARR_DIMS(array)
-	[0] = writer->data_count;
-	ARR_LBOUND(array)
-	[0] = 1;
+	*ARR_DIMS(array) = writer->data_count;
+	*ARR_LBOUND(array) = 1;
 	if (writer->data.len > (int) TOAST_TUPLE_THRESHOLD)
 	{
 		Relation log = table_open(cdc_relation("log"), RowExclusiveLock);
@@ -288,7 +286,7 @@ read_head(CdcBytes *heads, CdcLogged *logged)
 	event->version = cdc_get_bytes(heads);
 	logged->key = cdc_get_bytes(heads);
 	if (flags & HEAD_DIGEST)
-		event->digest = cdc_get_varint(heads);
+		event->digest = cdc_get_uint64(heads);
 	if (event->op == CDC_OP_UNKNOWN)
 		event->op_text = cdc_get_bytes(heads);
 	if (flags & HEAD_OLD_KEY)
