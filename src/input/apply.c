@@ -46,7 +46,7 @@ apply_first(void *arg)
 	CdcSession *session = cdc_session_begin(linitial_oid(targets), true)->session;
 	ListCell *cell;
 
-	cdc_progress_start(CDC_COMMAND_APPLY, linitial_oid(targets));
+	cdc_progress_start(CDC_CALL_APPLY, linitial_oid(targets));
 	foreach(cell, session->runs)
 	{
 		CdcRun *run = lfirst(cell);

@@ -244,7 +244,7 @@ cdc_merge_source(Oid target, const CdcMergeOptions *options, int64 max_held)
 	cdc_check_right(target, CDC_WRITE);
 	run = cdc_session_begin(target, true);
 	cdc_run_open(run);
-	cdc_progress_start(CDC_COMMAND_MERGE, target);
+	cdc_progress_start(CDC_CALL_MERGE, target);
 	read_source(run, options);
 	cdc_engine_run(run->session);
 	cdc_progress_end();

@@ -33,9 +33,9 @@ PG_FUNCTION_INFO_V1(cdc_worker_state);
 PG_FUNCTION_INFO_V1(cdc_vacuum_horizon);
 PG_FUNCTION_INFO_V1(cdc_calls_in_progress);
 
-static const char *const command_names[] = {[CDC_COMMAND_APPLY] = "apply",
-											[CDC_COMMAND_MERGE] = "merge",
-											[CDC_COMMAND_RECONCILE] = "reconcile"};
+static const char *const command_names[] = {[CDC_CALL_APPLY] = "apply",
+											[CDC_CALL_MERGE] = "merge",
+											[CDC_CALL_RECONCILE] = "reconcile"};
 
 static const char *const phase_names[] = {[CDC_PHASE_READING] = "reading",
 										  [CDC_PHASE_DEDUPLICATING] = "finding duplicates",

@@ -237,7 +237,7 @@ cdc_run_apply(Oid target, List *group, int failures)
 		if (list_member_oid(group, relid) && cdc_has_right(relid, CDC_WRITE))
 			runs = lappend(runs, lfirst(cell));
 	}
-	cdc_progress_start(CDC_COMMAND_APPLY, target);
+	cdc_progress_start(CDC_CALL_APPLY, target);
 	taken = take_events(own, runs, size->events);
 	cdc_engine_run(own->session);
 	cdc_progress_end();
