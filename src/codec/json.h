@@ -32,30 +32,6 @@ extern JsonbValue cdc_json_string(CdcBytes text);
 extern char *cdc_json_text(Jsonb *json);
 extern Jsonb *cdc_json_parse(CdcBytes text);
 
-/* What a jsonb container stores for a scalar or packed document, and its type bits. */
-static inline CdcBytes
-cdc_json_payload(const JsonbValue *value, JEntry *type)
-{
-	switch (value->type)
-	{
-		case jbvString:
-			*type = JENTRY_ISSTRING;
-			return cdc_bytes(value->val.string.val, value->val.string.len);
-		case jbvNumeric:
-			*type = JENTRY_ISNUMERIC;
-			return cdc_bytes((char *) value->val.numeric, (int) VARSIZE_ANY(value->val.numeric));
-		case jbvBinary:
-			*type = JENTRY_ISCONTAINER;
-			return cdc_bytes((char *) value->val.binary.data, value->val.binary.len);
-		case jbvBool:
-			*type = value->val.boolean ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
-			return CDC_NO_BYTES;
-		default:
-			*type = JENTRY_ISNULL;
-			return CDC_NO_BYTES;
-	}
-}
-
 /* False for NULL and for JSON null. */
 static inline bool
 cdc_json_is_given(Jsonb *json)

@@ -7,8 +7,8 @@
 #include "catalog/pg_type.h"
 
 #include "codec/json.h"
+#include "codec/object.h"
 #include "ingest/draft.h"
-#include "ingest/object.h"
 
 typedef struct Trial
 {

@@ -13,8 +13,9 @@
 #include "utils/numeric.h"
 
 #include "catalog/access.h"
+#include "codec/json.h"
+#include "codec/object.h"
 #include "reconcile/equal.h"
-#include "reconcile/object.h"
 #include "reconcile/report.h"
 
 const char *const cdc_difference_names[] = {"missing", "extra", "different"};
@@ -23,23 +24,23 @@ struct CdcReporter
 {
 	const CdcPairing *pairing;
 	bool may_see_events;
-	CdcObjectForm *key;
-	CdcObjectForm *row;
+	CdcObject key; /* in hand, as is the row; pairs are by place */
+	CdcObject row;
 	Datum kinds[lengthof(cdc_difference_names)];
 	Datum *names;
 	FmgrInfo **to_jsonb[2]; /* by side and place, for arrays and composites */
-	JsonbValue *values;		/* of the row in hand */
 };
 
-/* Of the first so many columns. */
-static CdcObjectForm *
-make_form(const CdcPairing *pairing, int count)
+/* With the names of the first so many columns, to be given the values of row after row. */
+static CdcObject
+make_object(const CdcPairing *pairing, int count)
 {
-	CdcBytes *names = palloc(sizeof(CdcBytes) * count);
+	CdcObject object = cdc_begin_object(count);
 
 	for (int i = 0; i < count; i++)
-		names[i] = cdc_string_bytes(cdc_paired_column(pairing, i)->name);
-	return cdc_object_form(names, count);
+		(void) cdc_add_pair(&object, cdc_string_bytes(cdc_paired_column(pairing, i)->name));
+	cdc_keep_names(&object);
+	return object;
 }
 
 /* The code of a type that only the source has is nobody's to run, so it is shown as text. */
@@ -68,12 +69,11 @@ cdc_reporter_create(const CdcPairing *pairing)
 
 	reporter->pairing = pairing;
 	reporter->may_see_events = cdc_has_right(pairing->target->reg->relid, CDC_READ);
-	reporter->key = make_form(pairing, pairing->nkeys);
-	reporter->row = make_form(pairing, count);
+	reporter->key = make_object(pairing, pairing->nkeys);
+	reporter->row = make_object(pairing, count);
 	reporter->names = palloc(sizeof(Datum) * count);
 	reporter->to_jsonb[CDC_SOURCE] = palloc(sizeof(FmgrInfo *) * count);
 	reporter->to_jsonb[CDC_TARGET] = palloc(sizeof(FmgrInfo *) * count);
-	reporter->values = palloc(sizeof(JsonbValue) * count);
 	for (int i = 0; i < (int) lengthof(reporter->kinds); i++)
 		reporter->kinds[i] = CStringGetTextDatum(cdc_difference_names[i]);
 	for (int i = 0; i < count; i++)
@@ -110,7 +110,7 @@ document_of(const CdcReporter *reporter, CdcWhich which, int place, CdcBytes val
 static void
 set_field(CdcReporter *reporter, CdcWhich which, int place, CdcBytes value)
 {
-	JsonbValue *json = &reporter->values[place];
+	JsonbValue *json = &reporter->row.pairs[place].value;
 	CdcTag tag = cdc_value_tag(value);
 	Jsonb *document;
 
@@ -135,19 +135,19 @@ set_field(CdcReporter *reporter, CdcWhich which, int place, CdcBytes value)
 
 /* As cdc.events shows it. */
 static Jsonb *
-key_json(const CdcObjectForm *form, int nkeys, CdcBytes row)
+key_json(CdcObject *key, CdcBytes row)
 {
-	JsonbValue parts[INDEX_MAX_KEYS];
-
-	for (int i = 0; i < nkeys; i++)
-		parts[i] = cdc_value_json(cdc_get_bytes(&row), false);
-	return cdc_object(form, parts);
+	for (int i = 0; i < key->count; i++)
+		key->pairs[i].value = cdc_value_json(cdc_get_bytes(&row), false);
+	return cdc_finish_object(key);
 }
 
 Jsonb *
 cdc_key_json(const CdcPairing *pairing, CdcBytes row)
 {
-	return key_json(make_form(pairing, pairing->nkeys), pairing->nkeys, row);
+	CdcObject key = make_object(pairing, pairing->nkeys);
+
+	return key_json(&key, row);
 }
 
 static Datum
@@ -157,7 +157,7 @@ row_json(CdcReporter *reporter, CdcWhich which, CdcBytes row)
 		return (Datum) 0;
 	for (int i = 0; i < reporter->pairing->ncolumns; i++)
 		set_field(reporter, which, i, cdc_get_bytes(&row));
-	return JsonbPGetDatum(cdc_object(reporter->row, reporter->values));
+	return JsonbPGetDatum(cdc_finish_object(&reporter->row));
 }
 
 /* Turns the source's row, which is in hand, into the target's.  Returns what changed. */
@@ -188,16 +188,15 @@ cdc_report_finding(CdcReporter *reporter, const CdcFinding *finding, Datum *valu
 {
 	CdcDifference kind = cdc_finding_kind(finding);
 
-	values[CDC_FINDING_KEY] = JsonbPGetDatum(
-		key_json(reporter->key, reporter->pairing->nkeys, cdc_finding_any_row(finding)));
+	values[CDC_FINDING_KEY] =
+		JsonbPGetDatum(key_json(&reporter->key, cdc_finding_any_row(finding)));
 	values[CDC_FINDING_KIND] = reporter->kinds[kind];
 	values[CDC_FINDING_SOURCE_ROW] = row_json(reporter, CDC_SOURCE, finding->rows[CDC_SOURCE]);
 	if (kind == CDC_DIFFERENT)
 	{
 		values[CDC_FINDING_CHANGED_COLUMNS] =
 			change_row(reporter, finding->rows[CDC_SOURCE], finding->rows[CDC_TARGET]);
-		values[CDC_FINDING_TARGET_ROW] =
-			JsonbPGetDatum(cdc_object(reporter->row, reporter->values));
+		values[CDC_FINDING_TARGET_ROW] = JsonbPGetDatum(cdc_finish_object(&reporter->row));
 	}
 	else
 	{

@@ -5,5 +5,5 @@ REDZONES := -include $(dir $(lastword $(MAKEFILE_LIST)))redzones.h
 MAKEFILE_LIST :=
 
 src/formats/%.o: override CPPFLAGS += $(REDZONES)
-src/ingest/draft.o src/ingest/object.o: override CPPFLAGS += $(REDZONES)
+src/ingest/draft.o src/codec/object.o: override CPPFLAGS += $(REDZONES)
 src/formats/format.o: override CPPFLAGS += -DCOPY_MESSAGE_TEXT

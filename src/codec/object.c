@@ -4,8 +4,7 @@
  */
 #include "postgres.h"
 
-#include "codec/json.h"
-#include "ingest/object.h"
+#include "codec/object.h"
 
 typedef struct Writer
 {
@@ -52,6 +51,30 @@ cdc_add_pair(CdcObject *object, CdcBytes name)
 	return &pair->value;
 }
 
+/* What a jsonb container stores for a scalar or packed document, and its type bits. */
+static inline CdcBytes
+payload_of(const JsonbValue *value, JEntry *type)
+{
+	switch (value->type)
+	{
+		case jbvString:
+			*type = JENTRY_ISSTRING;
+			return cdc_bytes(value->val.string.val, value->val.string.len);
+		case jbvNumeric:
+			*type = JENTRY_ISNUMERIC;
+			return cdc_bytes((char *) value->val.numeric, (int) VARSIZE_ANY(value->val.numeric));
+		case jbvBinary:
+			*type = JENTRY_ISCONTAINER;
+			return cdc_bytes((char *) value->val.binary.data, value->val.binary.len);
+		case jbvBool:
+			*type = value->val.boolean ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
+			return CDC_NO_BYTES;
+		default:
+			*type = JENTRY_ISNULL;
+			return CDC_NO_BYTES;
+	}
+}
+
 static inline void
 put_entry(Writer *writer, JEntry type, CdcBytes bytes)
 {
@@ -82,7 +105,7 @@ cdc_finish_object(const CdcObject *object)
 	{
 		const CdcPair *pair = object->sorted[i];
 
-		room += pair->name.len + cdc_json_payload(&pair->value, &type).len + ALIGNOF_INT;
+		room += pair->name.len + payload_of(&pair->value, &type).len + ALIGNOF_INT;
 	}
 	if (room > JENTRY_OFFLENMASK)
 		ereport(ERROR,
@@ -91,14 +114,29 @@ cdc_finish_object(const CdcObject *object)
 	json = palloc(header + room);
 	json->root.header = JB_FOBJECT | object->count;
 	writer = (Writer){json->root.children, (char *) json + header};
-	for (int i = 0; i < object->count; i++)
-		put_entry(&writer, JENTRY_ISSTRING, object->sorted[i]->name);
+	if (object->blank != NULL)
+	{
+		memcpy(json, object->blank, VARSIZE(object->blank));
+		writer.count = object->count;
+		writer.size = VARSIZE(object->blank) - header;
+	}
+	while (writer.count < object->count)
+		put_entry(&writer, JENTRY_ISSTRING, object->sorted[writer.count]->name);
 	for (int i = 0; i < object->count; i++)
 	{
-		CdcBytes bytes = cdc_json_payload(&object->sorted[i]->value, &type);
+		CdcBytes bytes = payload_of(&object->sorted[i]->value, &type);
 
 		put_entry(&writer, type, bytes);
 	}
 	SET_VARSIZE(json, header + writer.size);
 	return json;
+}
+
+/* Writes the names once, for an object that gets no more and is finished again and again. */
+void
+cdc_keep_names(CdcObject *object)
+{
+	for (int i = 0; i < object->count; i++)
+		object->sorted[i]->value.type = jbvNull;
+	object->blank = cdc_finish_object(object);
 }

@@ -1,9 +1,9 @@
 /*
  * object.h
- *	  Building an event's data, in a third of the time that pushJsonbValue takes.
+ *	  Building a row as jsonb, in a third of the time that pushJsonbValue takes.
  */
-#ifndef CDC_INGEST_OBJECT_H
-#define CDC_INGEST_OBJECT_H
+#ifndef CDC_OBJECT_H
+#define CDC_OBJECT_H
 
 #include "utils/jsonb.h"
 
@@ -21,10 +21,12 @@ typedef struct CdcObject
 	CdcPair **sorted; /* in jsonb's order */
 	int added;
 	int count;
+	Jsonb *blank; /* see cdc_keep_names */
 } CdcObject;
 
 extern CdcObject cdc_begin_object(int room);
 extern JsonbValue *cdc_add_pair(CdcObject *object, CdcBytes name);
+extern void cdc_keep_names(CdcObject *object);
 extern Jsonb *cdc_finish_object(const CdcObject *object);
 
 #endif
