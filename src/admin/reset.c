@@ -50,7 +50,7 @@ check_no_children(const CdcRun *run)
 		if (child == run->reg->relid || cdc_session_find(run->session, child) == NULL)
 			continue;
 		cdc_scope_begin(&scope);
-		cdc_scope_become(&scope, cdc_relation_owner(child), get_rel_namespace(child));
+		cdc_scope_become_owner(&scope, child);
 		if (cdc_has_rows(child))
 			ereport(ERROR,
 					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),

@@ -35,6 +35,12 @@ cdc_relation_owner(Oid relid)
 	return owner;
 }
 
+void
+cdc_scope_become_owner(CdcScope *scope, Oid relid)
+{
+	cdc_scope_become(scope, cdc_relation_owner(relid), get_rel_namespace(relid));
+}
+
 static bool
 has_privileges(Oid relid, AclMode privileges)
 {
@@ -70,7 +76,7 @@ cdc_check_table_privileges(Oid relid)
 void
 cdc_check_right(Oid relid, CdcRight right)
 {
-	if (!OidIsValid(cdc_relation_owner(relid)))
+	if (!cdc_relation_exists(relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_TABLE),
 				 errmsg("relation with OID %u does not exist", relid),

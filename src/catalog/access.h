@@ -10,6 +10,8 @@
 #ifndef CDC_ACCESS_H
 #define CDC_ACCESS_H
 
+#include "common/scope.h"
+
 typedef enum CdcRight
 {
 	CDC_READ,  /* see its events */
@@ -18,9 +20,16 @@ typedef enum CdcRight
 } CdcRight;
 
 extern Oid cdc_relation_owner(Oid relid);
+extern void cdc_scope_become_owner(CdcScope *scope, Oid relid);
 extern bool cdc_has_right(Oid relid, CdcRight right);
 extern void cdc_check_right(Oid relid, CdcRight right);
 extern void cdc_check_table_privileges(Oid relid);
 extern void cdc_check_not_read_only(void);
+
+static inline bool
+cdc_relation_exists(Oid relid)
+{
+	return OidIsValid(cdc_relation_owner(relid));
+}
 
 #endif

@@ -43,12 +43,6 @@ clip(const char *name, int length)
 }
 
 static bool
-exists(Oid relid)
-{
-	return OidIsValid(cdc_relation_owner(relid));
-}
-
-static bool
 is_on_workers(const CdcTarget *target)
 {
 	return cdc_is_distributed(target) && target->distribution.kind != CDC_MANAGED_LOCAL;
@@ -152,13 +146,13 @@ cdc_citus_drop_state(CdcRegistration *reg)
 	/* Our event trigger refuses the drop while a living target names the table. */
 	reg->state_table = InvalidOid;
 	reg->changed = true;
-	if (reg->tuple != NULL && exists(reg->relid))
+	if (reg->tuple != NULL && cdc_relation_exists(reg->relid))
 		cdc_registration_save(reg);
 
 	cdc_scope_begin(&scope);
-	if (exists(reg->relid))
-		cdc_scope_become(&scope, cdc_relation_owner(reg->relid), get_rel_namespace(reg->relid));
-	if (exists(relid))
+	if (cdc_relation_exists(reg->relid))
+		cdc_scope_become_owner(&scope, reg->relid);
+	if (cdc_relation_exists(relid))
 		cdc_execute("DROP TABLE %s", cdc_sql_relation(relid));
 	cdc_scope_end(&scope);
 }
@@ -169,7 +163,7 @@ cdc_citus_follow_owner(const CdcRegistration *reg)
 {
 	Oid owner = cdc_relation_owner(reg->relid);
 
-	if (exists(reg->state_table) && cdc_relation_owner(reg->state_table) != owner)
+	if (cdc_relation_exists(reg->state_table) && cdc_relation_owner(reg->state_table) != owner)
 		cdc_execute("ALTER TABLE %s OWNER TO %s", cdc_sql_relation(reg->state_table),
 					quote_identifier(GetUserNameFromId(owner, false)));
 }
@@ -259,7 +253,7 @@ check_ready(const CdcTarget *target)
 	Oid state = target->reg->state_table;
 
 	cdc_check_distribution(target->rel);
-	if (OidIsValid(state) && !exists(state))
+	if (OidIsValid(state) && !cdc_relation_exists(state))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_TABLE),
 				 errmsg("the table that holds the versions of target \"%s\" is missing", cdc_target_name(target)),

@@ -54,7 +54,7 @@ replace_relation(Oid from, Oid to)
 	CdcScope scope;
 
 	cdc_scope_begin(&scope);
-	cdc_scope_become(&scope, cdc_relation_owner(registry), get_rel_namespace(registry));
+	cdc_scope_become_owner(&scope, registry);
 	cdc_scope_set(&scope, "search_path", "pg_catalog, pg_temp");
 	cdc_sql_run("SELECT c.oid, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid "
 				"WHERE c.oid IN (SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'cdc_apply') "
@@ -130,7 +130,7 @@ follow_dropped_table(TupleTableSlot *row, void *registrations)
 		replace_relation(relid, copy);
 	else if (relid == reg->relid)
 		cdc_citus_drop_state(cdc_registration_load(relid));
-	else if (relid == reg->state_table && OidIsValid(cdc_relation_owner(reg->relid)))
+	else if (relid == reg->state_table && cdc_relation_exists(reg->relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				 errmsg("cannot drop table \"%s\" because it holds the versions of target \"%s\"", name,

@@ -336,10 +336,10 @@ cdc_shards_are_used(const CdcRegistration *reg)
 	bool found;
 	CdcScope scope;
 
-	if (!OidIsValid(cdc_relation_owner(reg->state_table)))
+	if (!cdc_relation_exists(reg->state_table))
 		return false;
 	cdc_scope_begin(&scope);
-	cdc_scope_become(&scope, cdc_relation_owner(reg->relid), get_rel_namespace(reg->relid));
+	cdc_scope_become_owner(&scope, reg->relid);
 	found = cdc_has_rows(reg->state_table);
 	cdc_scope_end(&scope);
 	return found;

@@ -32,6 +32,14 @@ cdc_scope_set(CdcScope *scope, const char *name, const char *value)
 							 false);
 }
 
+/* Becomes the role in a security-restricted operation.  The caller sets the search_path. */
+void
+cdc_scope_restrict(const CdcScope *scope, Oid role)
+{
+	SetUserIdAndSecContext(role, scope->security | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+}
+
 /*
  * Becomes the role, unless it is the one calling.  Its code can neither regain the
  * caller's rights nor leave anything behind in the session, and it finds names
@@ -42,8 +50,7 @@ cdc_scope_become(CdcScope *scope, Oid role, Oid schema)
 {
 	if (role == GetUserId() && !InSecurityRestrictedOperation())
 		return;
-	SetUserIdAndSecContext(role, scope->security | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
+	cdc_scope_restrict(scope, role);
 	cdc_scope_set(scope, "search_path",
 				  psprintf("%s, \"$user\", public, pg_temp",
 						   quote_identifier(get_namespace_name(schema))));

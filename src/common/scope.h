@@ -15,6 +15,7 @@ typedef struct CdcScope
 
 extern void cdc_scope_begin(CdcScope *scope);
 extern void cdc_scope_set(CdcScope *scope, const char *name, const char *value);
+extern void cdc_scope_restrict(const CdcScope *scope, Oid role);
 extern void cdc_scope_become(CdcScope *scope, Oid role, Oid schema);
 extern void cdc_scope_pin_formats(CdcScope *scope);
 extern void cdc_scope_end(CdcScope *scope);

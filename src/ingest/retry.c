@@ -61,7 +61,7 @@ static bool
 retry(Request *request, CdcParcel *parcel)
 {
 	/* Its producer committed after the table was dropped. */
-	if (!OidIsValid(cdc_relation_owner(parcel->target)))
+	if (!cdc_relation_exists(parcel->target))
 		parcel->target = InvalidOid;
 	parcel->options = cdc_amend_options(parcel->options->text, request->options);
 	if ((OidIsValid(request->target) &&

@@ -101,7 +101,7 @@ lock_targets_with_work(void)
 		Oid target = lfirst_oid(cell);
 
 		/* Its producer committed after the table was dropped. */
-		if (!OidIsValid(cdc_relation_owner(target)) && cdc_lock_target(target, false))
+		if (!cdc_relation_exists(target) && cdc_lock_target(target, false))
 			cdc_orphan_events(target, psprintf("\"table %u\"", target), InvalidOid);
 		else if (cdc_has_right(target, CDC_OWN) ||
 				 (cdc_has_right(target, CDC_WRITE) && cdc_is_registered(target)))
@@ -136,7 +136,7 @@ enroll_targets(Call *call, List *targets)
 	{
 		Oid target = lfirst_oid(cell);
 
-		if (!OidIsValid(cdc_relation_owner(target)) ||
+		if (!cdc_relation_exists(target) ||
 			!(cdc_is_registered(target) ||
 			  (cdc_log_has_pending(target) && attempt(call, several, target, enroll, &target))))
 			targets = foreach_delete_current(targets, cell);

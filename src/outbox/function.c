@@ -106,13 +106,6 @@ check_constraints_now(void)
 	AfterTriggerSetState(&statement);
 }
 
-static void
-become(const CdcScope *scope, Oid role)
-{
-	SetUserIdAndSecContext(role, scope->security | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
-}
-
 static Datum
 invoke(Oid function, const CdcCommand *command, Datum value)
 {
@@ -164,7 +157,7 @@ cdc_function_call(const CdcHandler *handler, const char *name, const CdcCommand 
 
 	/* The caller need not be able to see the function's schema. */
 	cdc_scope_begin(&scope);
-	become(&scope, owner);
+	cdc_scope_restrict(&scope, owner);
 	function = look_up(name);
 	role = choose_role(function, owner);
 	cdc_scope_end(&scope);
@@ -174,7 +167,7 @@ cdc_function_call(const CdcHandler *handler, const char *name, const CdcCommand 
 		check_constraints_now();
 	cdc_scope_begin(&scope);
 	if (role != caller)
-		become(&scope, role);
+		cdc_scope_restrict(&scope, role);
 	cdc_scope_set(&scope, "search_path", handler->search_path);
 	cdc_scope_set(&scope, "row_security", "on");
 	result = invoke(function, command, value);

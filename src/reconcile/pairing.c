@@ -334,7 +334,7 @@ cdc_scope_for_type(CdcScope *scope, const CdcPairing *pairing, Oid type)
 
 	cdc_scope_begin(scope);
 	if (cdc_type_may_run_code(type))
-		cdc_scope_become(scope, cdc_relation_owner(relid), get_rel_namespace(relid));
+		cdc_scope_become_owner(scope, relid);
 }
 
 /* NULL stands for true.  Neither may have an OR outside parentheses. */

@@ -272,7 +272,7 @@ run_task(Attempt *attempt)
 		return;
 
 	/* Its producer committed after the table was dropped. */
-	if (!OidIsValid(cdc_relation_owner(job->target)))
+	if (!cdc_relation_exists(job->target))
 	{
 		(void) cdc_lock_target(job->target, true);
 		cdc_orphan_events(job->target, psprintf("\"table %u\"", job->target), InvalidOid);
@@ -324,7 +324,7 @@ record_failure(const CdcJob *job, int sqlerrcode, const char *error, int64 waste
 		cdc_task_save(task);
 
 		/* Ever more rarely. */
-		if (pg_popcount32(task->failures) == 1 && OidIsValid(cdc_relation_owner(job->target)))
+		if (pg_popcount32(task->failures) == 1 && cdc_relation_exists(job->target))
 			ereport(WARNING,
 					(errcode(sqlerrcode),
 					 errmsg("cdc_apply could not %s %s: %s", job->kind, cdc_sql_relation(job->target), error),

@@ -137,7 +137,7 @@ cdc_scheduled_limit(const CdcScheduled *scheduled, const char *name)
 static char *
 lasting_name(Oid relid)
 {
-	if (!OidIsValid(cdc_relation_owner(relid)))
+	if (!cdc_relation_exists(relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_TABLE),
 				 errmsg("relation with OID %u does not exist", relid)));

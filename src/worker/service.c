@@ -214,8 +214,7 @@ cdc_service_become(CdcScope *scope, Oid role, const char *search_path)
 				 errmsg("the role that asked for this work does not exist"),
 				 errhint("Set it up again as another role.")));
 	cdc_scope_begin(scope);
-	SetUserIdAndSecContext(role, scope->security | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
+	cdc_scope_restrict(scope, role);
 	cdc_scope_set(scope, "search_path", search_path);
 	cdc_scope_set(scope, "row_security", "on");
 }
