@@ -123,7 +123,7 @@ Datum
 cdc_reset(PG_FUNCTION_ARGS)
 {
 	Oid relid = cdc_relation_argument(fcinfo, 0, "target");
-	bool keep_rows = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
+	bool keep_rows = cdc_flag_argument(fcinfo, 1);
 	CdcRun *run = cdc_session_begin_as(relid, CDC_OWN);
 	CdcRegistration *reg = run->reg;
 

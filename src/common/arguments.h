@@ -39,6 +39,13 @@ cdc_bytes_argument(FunctionCallInfo fcinfo, int n)
 	return PG_ARGISNULL(n) ? CDC_NO_BYTES : cdc_datum_bytes(PG_GETARG_DATUM(n));
 }
 
+/* Null means false. */
+static inline bool
+cdc_flag_argument(FunctionCallInfo fcinfo, int n)
+{
+	return !PG_ARGISNULL(n) && PG_GETARG_BOOL(n);
+}
+
 /* Null means no limit. */
 static inline int64
 cdc_limit_argument(FunctionCallInfo fcinfo, int n, const char *name)

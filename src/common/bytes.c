@@ -7,7 +7,7 @@
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 
-#include "common/bytes.h"
+#include "common/text.h"
 
 void
 cdc_corrupt(void)
@@ -72,11 +72,7 @@ cdc_bytes_datum(CdcBytes bytes)
 CdcBytes
 cdc_without_mark(CdcBytes text)
 {
-	CdcBytes mark = cdc_string_bytes("\xEF\xBB\xBF");
-
-	if (cdc_bytes_start_with(text, mark) && GetDatabaseEncoding() == PG_UTF8)
-		(void) cdc_get_raw(&text, mark.len);
-	return text;
+	return GetDatabaseEncoding() == PG_UTF8 ? cdc_skip_utf8_mark(text) : text;
 }
 
 CdcBytes

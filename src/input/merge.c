@@ -254,18 +254,25 @@ cdc_merge_source(Oid target, const CdcMergeOptions *options, int64 max_held)
 	return counts;
 }
 
+/* The source is the second argument, and the rest follow in order from "version" on. */
+CdcMergeOptions
+cdc_merge_arguments(FunctionCallInfo fcinfo, int version)
+{
+	return (CdcMergeOptions){.source = cdc_relation_argument(fcinfo, 1, "source"),
+							 .version = cdc_text_argument(fcinfo, version),
+							 .event_id = cdc_text_argument(fcinfo, version + 1),
+							 .op = cdc_text_argument(fcinfo, version + 2),
+							 .deleted = cdc_text_argument(fcinfo, version + 3),
+							 .ignore_columns = cdc_text_argument(fcinfo, version + 4),
+							 .filter = cdc_text_argument(fcinfo, version + 5),
+							 .consume = cdc_flag_argument(fcinfo, version + 6)};
+}
+
 Datum
 cdc_merge(PG_FUNCTION_ARGS)
 {
 	Oid target = cdc_relation_argument(fcinfo, 0, "target");
-	CdcMergeOptions options = {cdc_relation_argument(fcinfo, 1, "source"),
-							   cdc_text_argument(fcinfo, 2),
-							   cdc_text_argument(fcinfo, 3),
-							   cdc_text_argument(fcinfo, 4),
-							   cdc_text_argument(fcinfo, 5),
-							   cdc_text_argument(fcinfo, 6),
-							   cdc_text_argument(fcinfo, 7),
-							   !PG_ARGISNULL(8) && PG_GETARG_BOOL(8)};
+	CdcMergeOptions options = cdc_merge_arguments(fcinfo, 2);
 	int64 max_held = cdc_limit_argument(fcinfo, 9, "max_held");
 	Datum values[CDC_COUNTS_NATTS];
 	bool nulls[CDC_COUNTS_NATTS] = {0};

@@ -45,6 +45,7 @@ typedef struct CdcSource
 extern CdcSource cdc_source_describe(CdcRun *run, const CdcMergeOptions *options);
 
 /* merge.c */
+extern CdcMergeOptions cdc_merge_arguments(FunctionCallInfo fcinfo, int version);
 extern CdcCounts cdc_merge_source(Oid target, const CdcMergeOptions *options, int64 max_held);
 
 #endif

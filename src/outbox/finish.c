@@ -199,7 +199,7 @@ Datum
 cdc_fail(PG_FUNCTION_ARGS)
 {
 	CdcOutcome outcome = {.error = PG_ARGISNULL(2) ? "failed" : cdc_text_argument(fcinfo, 2),
-						  .permanent = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3)};
+						  .permanent = cdc_flag_argument(fcinfo, 3)};
 	Call call;
 	bool done = begin_call(&call, fcinfo, is_ours);
 

@@ -55,7 +55,7 @@ cdc_reconcile(PG_FUNCTION_ARGS)
 {
 	Oid target = cdc_relation_argument(fcinfo, 0, "target");
 	Oid source = cdc_relation_argument(fcinfo, 1, "source");
-	bool repair = !PG_ARGISNULL(2) && PG_GETARG_BOOL(2);
+	bool repair = cdc_flag_argument(fcinfo, 2);
 	CdcBudget budget = {cdc_limit_argument(fcinfo, 5, "max_repairs")};
 	CdcPairing *pairing = cdc_pair(target, source, cdc_text_argument(fcinfo, 3), true);
 	CdcComparison comparison = cdc_comparison(pairing, cdc_text_argument(fcinfo, 4));

@@ -243,7 +243,7 @@ rehearse(FunctionCallInfo fcinfo)
 	(void) cdc_limit_argument(fcinfo, 6, "max_repairs");
 	cdc_check_right(target, CDC_OWN);
 	pairing = cdc_pair(target, source, cdc_text_argument(fcinfo, 4), true);
-	if (!PG_ARGISNULL(3) && PG_GETARG_BOOL(3))
+	if (cdc_flag_argument(fcinfo, 3))
 		cdc_check_repairable(pairing);
 	for (CdcWhich which = CDC_SOURCE; which <= CDC_TARGET; which++)
 		cdc_execute("EXPLAIN %s", cdc_side_query(&pairing->sides[which], NULL, condition));

@@ -41,14 +41,7 @@ const CdcScheduleKind cdc_merge_schedule = {"merge", .run = run_merge, .uses_rea
 static void
 rehearse(FunctionCallInfo fcinfo)
 {
-	CdcMergeOptions options = {cdc_relation_argument(fcinfo, 1, "source"),
-							   cdc_text_argument(fcinfo, 3),
-							   cdc_text_argument(fcinfo, 4),
-							   cdc_text_argument(fcinfo, 5),
-							   cdc_text_argument(fcinfo, 6),
-							   cdc_text_argument(fcinfo, 7),
-							   cdc_text_argument(fcinfo, 8),
-							   !PG_ARGISNULL(9) && PG_GETARG_BOOL(9)};
+	CdcMergeOptions options = cdc_merge_arguments(fcinfo, 3);
 	Oid target = cdc_relation_argument(fcinfo, 0, "target");
 	CdcRun *run;
 
