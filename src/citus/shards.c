@@ -16,7 +16,7 @@
 #include "catalog/key.h"
 #include "citus/shards.h"
 #include "common/execute.h"
-#include "writer/route.h"
+#include "writer/by_shard.h"
 
 #define STATE_FORMAT 1
 #define APPLY_BATCH 10000
@@ -164,7 +164,7 @@ static char *
 same_key(const CdcShards *shards)
 {
 	return psprintf("t.%s OPERATOR(pg_catalog.=) k.c%d AND %s", cdc_rows_column(shards->rel, S_KEY), S_KEY,
-					cdc_route_condition(shards->rel));
+					cdc_by_shard_condition(shards->rel));
 }
 
 static void
@@ -193,11 +193,12 @@ cdc_shards_load(CdcShards *shards)
 	become_owner(shards->target, &scope);
 	foreach(cell, shards->entries)
 		rows = lappend(rows, row_of(shards, lfirst(cell)));
-	cdc_route_run(shards->rel,
-				  psprintf("SELECT k.n, s.* FROM %s, LATERAL (SELECT t.%s FROM %s WHERE %s OFFSET 0) AS s",
-						   cdc_route_given(shards->rel), cdc_rows_column(shards->rel, S_STATE),
-						   cdc_rows_table(shards->rel), same_key(shards)),
-				  rows, keep_state, shards);
+	cdc_by_shard_run(shards->rel,
+					 psprintf("SELECT k.n, s.* FROM %s, LATERAL (SELECT t.%s FROM %s WHERE %s OFFSET 0) AS s",
+							  cdc_by_shard_given(shards->rel),
+							  cdc_rows_column(shards->rel, S_STATE),
+							  cdc_rows_table(shards->rel), same_key(shards)),
+					 rows, keep_state, shards);
 	cdc_scope_end(&scope);
 	MemoryContextSwitchTo(old);
 }
@@ -207,7 +208,7 @@ write_changes(CdcShards *shards)
 {
 	Relation rel = shards->rel;
 	const char *table = cdc_rows_table(rel);
-	const char *given = cdc_route_given(rel);
+	const char *given = cdc_by_shard_given(rel);
 	List *inserts = NIL;
 	List *updates = NIL;
 	List *deletes = NIL;
@@ -222,12 +223,12 @@ write_changes(CdcShards *shards)
 		if (!cdc_bytes_equal(entry->value, entry->found))
 			*rows = lappend(*rows, row_of(shards, entry));
 	}
-	cdc_route_run(rel, psprintf("DELETE FROM %s USING %s WHERE %s", table, given, same_key(shards)),
-				  deletes, NULL, NULL);
-	cdc_route_run(rel,
-				  psprintf("UPDATE %s SET %s = k.c%d FROM %s WHERE %s", table, cdc_rows_column(rel, S_STATE),
-						   S_STATE, given, same_key(shards)),
-				  updates, NULL, NULL);
+	cdc_by_shard_run(rel, psprintf("DELETE FROM %s USING %s WHERE %s", table, given, same_key(shards)),
+					 deletes, NULL, NULL);
+	cdc_by_shard_run(rel,
+					 psprintf("UPDATE %s SET %s = k.c%d FROM %s WHERE %s", table, cdc_rows_column(rel, S_STATE),
+							  S_STATE, given, same_key(shards)),
+					 updates, NULL, NULL);
 	cdc_rows_insert_all(shards->target, rel, inserts);
 }
 

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/key.h"
-#include "writer/route.h"
+#include "writer/by_shard.h"
 #include "writer/rows.h"
 
 #define MAX_PLANS 64
@@ -127,7 +127,7 @@ whole_rows(Relation rel)
 char *
 cdc_rows_given(Relation rel)
 {
-	return cdc_is_citus_table(rel) ? cdc_route_given(rel) : whole_rows(rel);
+	return cdc_is_citus_table(rel) ? cdc_by_shard_given(rel) : whole_rows(rel);
 }
 
 char *
@@ -159,7 +159,7 @@ cdc_rows_same_key(const CdcTarget *target, Relation rel)
 		appendStringInfoChar(&sql, ')');
 	}
 	if (cdc_is_citus_table(rel))
-		appendStringInfo(&sql, " AND %s", cdc_route_condition(rel));
+		appendStringInfo(&sql, " AND %s", cdc_by_shard_condition(rel));
 	return sql.data;
 }
 
@@ -264,7 +264,7 @@ cdc_rows_run(CdcTarget *target, Relation rel, const char *sql, List *rows, CdcRo
 			 void *arg)
 {
 	if (rows != NIL && cdc_is_citus_table(rel))
-		return cdc_route_run(rel, sql, rows, callback, arg);
+		return cdc_by_shard_run(rel, sql, rows, callback, arg);
 	return cdc_rows_run_whole(target, rel, sql, rows, callback, arg);
 }
 

@@ -1,5 +1,5 @@
 /*
- * route.c
+ * by_shard.c
  *	  Grouping rows by shard, and passing each group as arrays.
  *
  * $1 has the rows' places in the caller's list, $2 their distribution values, and
@@ -19,7 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "writer/route.h"
+#include "writer/by_shard.h"
 
 enum
 {
@@ -43,7 +43,7 @@ attribute_of(Relation rel, AttrNumber attnum)
 
 /* The OFFSET keeps the casts out of a SET list, where Citus refuses those that are stable. */
 char *
-cdc_route_given(Relation rel)
+cdc_by_shard_given(Relation rel)
 {
 	StringInfoData columns;
 	StringInfoData arrays;
@@ -69,7 +69,7 @@ cdc_route_given(Relation rel)
 
 /* The OR keeps a worker from searching its index for the whole array with each row. */
 char *
-cdc_route_condition(Relation rel)
+cdc_by_shard_condition(Relation rel)
 {
 	CdcDistribution distribution = cdc_distribution(RelationGetRelid(rel));
 	Oid type;
@@ -198,7 +198,7 @@ group_params(Relation rel, AttrNumber column, const Routed *group, int count)
 
 /* Returns the number of rows changed. */
 uint64
-cdc_route_run(Relation rel, const char *sql, List *rows, CdcRowCallback callback, void *arg)
+cdc_by_shard_run(Relation rel, const char *sql, List *rows, CdcRowCallback callback, void *arg)
 {
 	MemoryContext all = AllocSetContextCreate(CurrentMemoryContext, "cdc route", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext one = AllocSetContextCreate(all, "cdc shard", ALLOCSET_DEFAULT_SIZES);
