@@ -14,6 +14,7 @@
 #include "catalog/pg_type.h"
 #include "common/cryptohash.h"
 #include "common/sha2.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
@@ -23,10 +24,10 @@
 #include "catalog/key.h"
 #include "codec/ordered.h"
 
-/* Longer keys end in a digest instead, so that they fit an index. */
+/* Longer keys end in a digest instead, so that they fit an index.  Stored keys depend on it. */
 #define MAX_KEY_SIZE 900
 
-/* Text that is compared in lower case. */
+/* Text that is compared in lower case.  The letter is stored. */
 #define KIND_CITEXT 'c'
 
 static void
@@ -182,8 +183,19 @@ cdc_key_describe(CdcTarget *target)
 	for (int i = 0; i < target->nkeys; i++)
 		kinds[i] = key_kind(target, &target->columns[target->keys[i]]);
 	if (reg->key_kinds == NULL)
+	{
 		reg->key_kinds = kinds;
-	else if (strcmp(reg->key_kinds, kinds) != 0)
+		reg->encoding = GetDatabaseEncoding();
+	}
+	if (reg->encoding != GetDatabaseEncoding())
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the events of table \"%s\" were recorded in encoding %s",
+						cdc_target_name(target), pg_encoding_to_char(reg->encoding)),
+				 errdetail("In encoding %s, its keys and event ids would not be recognized.",
+						   GetDatabaseEncodingName()),
+				 errhint("Restore into a database of that encoding, or call cdc.reset() and load the table again.")));
+	if (strcmp(reg->key_kinds, kinds) != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("the key of table \"%s\" has changed its type", cdc_target_name(target)),

@@ -21,6 +21,7 @@
 #include "catalog/access.h"
 #include "catalog/registry.h"
 #include "catalog/tables.h"
+#include "common/scope.h"
 
 #define MARKS_FORMAT 1
 #define DEFAULT_RETENTION_DAYS 7
@@ -131,6 +132,26 @@ cdc_registration_create(Oid relid)
 	return reg;
 }
 
+/* The version that a value of version_column stands for, if any.  The first may fix the shape. */
+CdcBytes
+cdc_version_of_column(CdcRegistration *reg, CdcType *type, Datum value, bool isnull)
+{
+	StringInfoData given = cdc_small_buffer();
+	StringInfoData version = cdc_small_buffer();
+	int nparts = reg->shape->nparts;
+	CdcScope scope;
+
+	cdc_scope_begin(&scope);
+	if (type->tag == CDC_TAG_TEXT)
+		cdc_scope_pin_formats(&scope);
+	cdc_put_given_version(&given, type, value, isnull);
+	if (!cdc_version_is_absent(cdc_buffer_bytes(&given)))
+		cdc_version_resolve(reg->shape, cdc_buffer_bytes(&given), &version);
+	reg->changed |= nparts != reg->shape->nparts;
+	cdc_scope_end(&scope);
+	return cdc_buffer_bytes(&version);
+}
+
 static List *
 read_names(Datum array)
 {
@@ -160,6 +181,7 @@ static void
 read_marks(CdcRegistration *reg, CdcBytes marks)
 {
 	cdc_check_format(&marks, MARKS_FORMAT);
+	reg->encoding = cdc_get_byte(&marks);
 	reg->named = cdc_get_column_set(&marks);
 	reg->horizon = cdc_get_bytes(&marks);
 	reg->pruned = cdc_get_bytes(&marks);
@@ -178,6 +200,7 @@ write_marks(const CdcRegistration *reg)
 	StringInfoData marks = cdc_small_buffer();
 
 	cdc_put_byte(&marks, MARKS_FORMAT);
+	cdc_put_byte(&marks, reg->encoding);
 	cdc_put_column_set(&marks, reg->named);
 	cdc_put_bytes(&marks, reg->horizon);
 	cdc_put_bytes(&marks, reg->pruned);

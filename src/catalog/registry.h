@@ -55,6 +55,7 @@ typedef struct CdcRegistration
 	int added_columns;
 	List *inferred_columns; /* added with a type guessed from JSON */
 	char *key_kinds;
+	int encoding;	 /* of the text in stored bytes, which a dump does not convert */
 	Oid state_table; /* see citus/shards.h */
 	bool changed;	 /* something above has changed since it was loaded */
 
@@ -76,6 +77,7 @@ extern bool cdc_lock_target(Oid relid, bool wait);
 extern CdcRegistration *cdc_registration_create(Oid relid);
 extern CdcRegistration *cdc_registration_read(Oid relid, Snapshot snapshot);
 extern CdcRegistration *cdc_registration_load(Oid relid);
+extern CdcBytes cdc_version_of_column(CdcRegistration *reg, CdcType *type, Datum value, bool isnull);
 extern bool cdc_is_registered(Oid relid);
 extern List *cdc_registered_targets(Snapshot snapshot);
 extern Oid cdc_history_target(Oid history);

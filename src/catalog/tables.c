@@ -175,6 +175,18 @@ cdc_scan_delete(CdcScan *scan)
 	CatalogTupleDelete(scan->table, &scan->tuple->t_self);
 }
 
+/* Deletes a row that no lock of ours protects.  False if another transaction came first. */
+bool
+cdc_scan_take(CdcScan *scan, bool wait)
+{
+	TM_FailureData failure;
+
+	LockRelation(scan->table, RowExclusiveLock);
+	scan->wrote = true;
+	return table_tuple_delete(scan->table, &scan->tuple->t_self, GetCurrentCommandId(true),
+							  scan->snapshot, InvalidSnapshot, wait, &failure, false) == TM_Ok;
+}
+
 /* Forgets the conditions and the position, and keeps the snapshot. */
 void
 cdc_scan_restart(CdcScan *scan)

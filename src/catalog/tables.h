@@ -43,6 +43,7 @@ extern void cdc_scan_where(CdcScan *scan, AttrNumber column, StrategyNumber stra
 extern bool cdc_scan_next(CdcScan *scan);
 extern void cdc_scan_update(CdcScan *scan, Datum *values, bool *nulls, bool *replace);
 extern void cdc_scan_delete(CdcScan *scan);
+extern bool cdc_scan_take(CdcScan *scan, bool wait);
 extern void cdc_scan_restart(CdcScan *scan);
 extern void cdc_scan_close(CdcScan *scan);
 extern bool cdc_scan_finds_any(CdcScan *scan);

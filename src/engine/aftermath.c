@@ -163,7 +163,7 @@ cdc_column_number(const CdcTarget *target, AttrNumber attnum)
 /*
  * Stands in for a key where a foreign key refers to other columns: parent and
  * child make the same bytes of the same values, in any order.  Empty if we
- * cannot be sure of that.
+ * cannot be sure of that.  The bytes are stored in cdc.waits.
  */
 CdcBytes
 cdc_reference_signal(CdcTarget *target, const CdcRow *row, const AttrNumber *attnums, int count)

@@ -18,6 +18,7 @@
 #include "common/guard.h"
 #include "common/sql.h"
 #include "engine/drift.h"
+#include "history/history.h"
 
 int cdc_max_added_columns = 100;
 
@@ -59,7 +60,7 @@ admit_name(CdcRun *run, const char *name)
 
 	if (name[0] == '\0' || SystemAttributeByName(name) != NULL ||
 		(OidIsValid(reg->history) &&
-		 (strcmp(name, "valid_from") == 0 || strcmp(name, "valid_to") == 0)))
+		 (strcmp(name, CDC_VALID_FROM) == 0 || strcmp(name, CDC_VALID_TO) == 0)))
 		return false;
 	if (cdc_name_position(reg->columns, name) >= 0)
 		return true;

@@ -6,6 +6,11 @@
 
 #include "engine/failure.h"
 
+#define NOTE_AGAIN 0x01
+#define NOTE_SUSPECT 0x02
+#define NOTE_WAITS_ON_KEY 0x04
+#define NOTE_ALTERED 0x08
+
 static void
 put_string(StringInfo buf, const char *string)
 {
@@ -25,8 +30,8 @@ put_note(StringInfo buf, const CdcNote *note)
 {
 	ListCell *cell;
 
-	cdc_put_byte(buf, note->altered << 3 | note->waits_on_key << 2 |
-						  note->suspect << 1 | note->again);
+	cdc_put_byte(buf, (note->again ? NOTE_AGAIN : 0) | (note->suspect ? NOTE_SUSPECT : 0) |
+						  (note->waits_on_key ? NOTE_WAITS_ON_KEY : 0) | (note->altered ? NOTE_ALTERED : 0));
 	cdc_put_varint(buf, note->batch);
 	put_string(buf, note->reason);
 	put_string(buf, note->detail);
@@ -45,9 +50,8 @@ cdc_get_note(CdcBytes *in)
 {
 	uint8 flags = cdc_get_byte(in);
 	CdcNote note = {
-		.waits_on_key = (flags & 4) != 0, .suspect = (flags & 2) != 0, .again = (flags & 1) != 0};
+		.again = (flags & NOTE_AGAIN) != 0, .suspect = (flags & NOTE_SUSPECT) != 0, .waits_on_key = (flags & NOTE_WAITS_ON_KEY) != 0, .altered = (flags & NOTE_ALTERED) != 0};
 
-	note.altered = (flags & 8) != 0;
 	note.batch = (int64) cdc_get_varint(in);
 	note.reason = get_string(in);
 	note.detail = get_string(in);

@@ -11,13 +11,14 @@
 #include "catalog/registry.h"
 #include "engine/fold.h"
 
+/* These numbers are stored. */
 #define HAS_CLEARED 0x01
 #define HAS_DELETED 0x02
 #define HAS_MOVED 0x04
 #define HAS_MOVED_VALUES 0x08
 #define HAS_HORIZON 0x10
 
-/* Leaves room between unversioned events for repairs. */
+/* Leaves room between unversioned events for repairs.  Stored stamps depend on it. */
 #define COUNTER_STEP 1024
 
 static const CdcStamp *

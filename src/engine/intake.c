@@ -143,6 +143,7 @@ hash_row(Intake *intake, CdcBytes row, uint64 seed)
 	return cdc_hash(cdc_buffer_bytes(&storable), seed);
 }
 
+/* Stored in the ledger, as is intake->layout, so neither may change. */
 static uint64
 fingerprint(Intake *intake, const CdcInput *input)
 {

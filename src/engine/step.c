@@ -58,22 +58,9 @@ find_row(Work *work, Side *side)
 static CdcBytes
 version_of_row(CdcTarget *target, const CdcRow *row)
 {
-	StringInfoData given = cdc_small_buffer();
-	StringInfoData version = cdc_small_buffer();
 	CdcColumn *column = &target->columns[target->version_column];
-	int nparts = target->reg->shape->nparts;
-	CdcScope scope;
 
-	cdc_scope_begin(&scope);
-	if (column->type.tag == CDC_TAG_TEXT)
-		cdc_scope_pin_formats(&scope);
-	cdc_put_given_version(&given, &column->type, row->values[column->attnum - 1],
-						  row->nulls[column->attnum - 1]);
-	if (!cdc_version_is_absent(cdc_buffer_bytes(&given)))
-		cdc_version_resolve(target->reg->shape, cdc_buffer_bytes(&given), &version);
-	target->reg->changed |= nparts != target->reg->shape->nparts;
-	cdc_scope_end(&scope);
-	return cdc_buffer_bytes(&version);
+	return cdc_version_of_column(target->reg, &column->type, row->values[column->attnum - 1], row->nulls[column->attnum - 1]);
 }
 
 /* A row that no event made is older than all of them, or as old as its version column. */

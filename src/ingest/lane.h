@@ -33,7 +33,7 @@ typedef struct CdcLane
 	bool has_nullable;
 	List *nullable;
 
-	/* See order.c and rekey.c. */
+	/* See snapshots.c and rekey.c. */
 	bool has_landmarks;
 	List *landmarks;
 	bool knows_arrivals;

@@ -96,18 +96,6 @@ cdc_notes_next(CdcScan *scan, CdcBytes *value)
 	return true;
 }
 
-/* Deletes a row that no lock of ours protects.  False if another transaction came first. */
-bool
-cdc_scan_take(CdcScan *scan, bool wait)
-{
-	TM_FailureData failure;
-
-	LockRelation(scan->table, RowExclusiveLock);
-	scan->wrote = true;
-	return table_tuple_delete(scan->table, &scan->tuple->t_self, GetCurrentCommandId(true),
-							  scan->snapshot, InvalidSnapshot, wait, &failure, false) == TM_Ok;
-}
-
 static void
 take_all(CdcScan *scan)
 {

@@ -28,6 +28,5 @@ extern bool cdc_has_notes(Oid target, CdcNoteKind kind);
 extern void cdc_notes_expire(void);
 extern void cdc_notes_clear(Oid target);
 
-extern bool cdc_scan_take(CdcScan *scan, bool wait);
 
 #endif

@@ -27,6 +27,7 @@ typedef struct Arrival
 	CdcBytes image; /* for each field, its name and a hash of its value */
 } Arrival;
 
+/* Stored in cdc.notes, as are the hashes of hash_value. */
 static CdcBytes
 key_subject(CdcNoteKind kind, const CdcDraft *draft, bool old)
 {

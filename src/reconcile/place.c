@@ -129,10 +129,6 @@ cdc_stamp_after_state(const CdcRun *run, CdcBytes stored)
 static CdcBytes
 version_of_row(CdcPlacer *placer, CdcBytes row)
 {
-	StringInfoData given = cdc_small_buffer();
-	StringInfoData version = cdc_small_buffer();
-	CdcRegistration *reg = placer->run->reg;
-	int nparts = reg->shape->nparts;
 	CdcType *type;
 	Datum datum;
 	bool isnull;
@@ -141,11 +137,7 @@ version_of_row(CdcPlacer *placer, CdcBytes row)
 		return CDC_NO_BYTES;
 	type = &placer->side.types[placer->version_place];
 	datum = cdc_value_datum(type, field_of(row, placer->version_place), &isnull);
-	cdc_put_given_version(&given, type, datum, isnull);
-	if (!cdc_version_is_absent(cdc_buffer_bytes(&given)))
-		cdc_version_resolve(reg->shape, cdc_buffer_bytes(&given), &version);
-	reg->changed |= nparts != reg->shape->nparts;
-	return cdc_buffer_bytes(&version);
+	return cdc_version_of_column(placer->run->reg, type, datum, isnull);
 }
 
 /*

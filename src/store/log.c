@@ -42,7 +42,7 @@ enum
 	L_NATTS
 };
 
-/* For events that have not been, or cannot be, converted. */
+/* For events that have not been, or cannot be, converted.  It is stored, so it may not change. */
 uint64
 cdc_delivery_hash(const CdcDelivery *event)
 {

@@ -39,7 +39,7 @@ typedef struct CdcDelivery
 	CdcBytes version; /* as given; resolved once it is applied or stale */
 	Jsonb *data;
 	Jsonb *old_key;
-	bool literal;	/* see json.h */
+	bool literal;	/* see codec/json.h */
 	uint64 digest;	/* if not 0, what tells a repeat of its id from a conflict */
 	CdcBytes stamp; /* only for a repair, whose place in the order is given */
 

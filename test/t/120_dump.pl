@@ -117,6 +117,29 @@ INSERT INTO "Shop".landing VALUES (1, 100, 1);
 SQL
 becomes($node, 'TABLE "Shop".balances', '1|100', 'and loaded again after cdc.reset', 'no_rows');
 
+# In another encoding, a key's bytes would not find its version.
+my $accented =
+  q{SELECT cdc.stage('names', 'e' || :v, :v, 'update', jsonb_build_object('id', U&'\00E9', 'v', :v))};
+my $latin = $node->backup_dir . '/latin';
+$node->safe_psql('postgres', "CREATE DATABASE $_ ENCODING '$_' LOCALE 'C' TEMPLATE template0")
+  for qw(latin1 utf8);
+$node->safe_psql('latin1', <<"SQL");
+CREATE EXTENSION cdc_apply;
+CREATE TABLE names (id text PRIMARY KEY, v int);
+\\set v 5
+$accented;
+SELECT cdc.apply('names');
+SQL
+client('pg_dump', 'latin1', '--no-sync', '-f', $latin);
+is(client('psql', 'utf8', '-Xqf', $latin), '', 'another encoding: restored');
+like(
+	($node->psql('utf8', "\\set v 3\n$accented; SELECT cdc.apply('names')"))[2],
+	qr/the events of table "names" were recorded in encoding LATIN1/,
+	'but an older event cannot replace a newer one');
+$node->safe_psql('utf8',
+	"\\set v 4\nSELECT cdc.reset('names'); $accented; SELECT cdc.apply('names')");
+is($node->safe_psql('utf8', 'SELECT v FROM names'), 4, 'and cdc.reset starts afresh');
+
 # Where the roles are missing.
 my $ownerless = dump_to('ownerless', '--no-owner', '--no-privileges');
 $node->safe_psql('postgres', 'ALTER ROLE "Shop Keeper" RENAME TO successor');
