@@ -25,12 +25,22 @@ sub rounds
 # The values of cdc_apply.writer.
 sub writers { return qw(auto sql); }
 
+my @nodes;
+
+# For coverage: a process that is stopped immediately writes no counts.
+END
+{
+	local $? = 0;
+	$_->stop($ENV{SHUTDOWN_MODE} // 'immediate', fail_ok => 1) for @nodes;
+}
+
 # A running server with the extension; the arguments are configuration lines.
 sub start_node
 {
 	my @settings = @_;
 	my $node = PostgreSQL::Test::Cluster->new('main');
 
+	push @nodes, $node;
 	$node->init;
 	$node->append_conf(
 		'postgresql.conf', join "\n",

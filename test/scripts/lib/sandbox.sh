@@ -147,17 +147,24 @@ open_sandbox_with_extension() {
 	install_extension
 }
 
+# configuration [NAME=VALUE...]: prints these and $SETTINGS as a server reads them.
+configuration() {
+	local overrides
+
+	read -ra overrides <<<"${SETTINGS-}"
+	printf '%s\n' "$@" "${overrides[@]}" | sed "s/=\(.*\)/ = '\1'/"
+}
+
 # start_server DATADIR [NAME=VALUE...]: creates the cluster if need be, and
 # points the environment at it.  $SETTINGS has the last word.
 start_server() {
-	local data=$1 overrides
+	local data=$1
 
-	read -ra overrides <<<"${SETTINGS-}"
 	export PGHOST=$RUN PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
 	[[ -e $data/PG_VERSION ]] ||
 		as_server_user initdb -D "$data" -U postgres -A trust -E UTF8 --no-locale --no-sync >/dev/null
-	printf '%s\n' listen_addresses= "unix_socket_directories=$RUN" "${@:2}" "${overrides[@]}" |
-		sed "s/=\(.*\)/ = '\1'/" | as_server_user tee "$data/postgresql.auto.conf" >/dev/null
+	configuration listen_addresses= "unix_socket_directories=$RUN" "${@:2}" |
+		as_server_user tee "$data/postgresql.auto.conf" >/dev/null
 	if ! as_server_user pg_ctl start -s -t 600 -D "$data" -l "$RUN/server.log" </dev/null; then
 		tail -n 20 "$RUN/server.log" >&2
 		die "the server did not start"
