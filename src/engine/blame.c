@@ -72,6 +72,17 @@ reason_for(int code)
 	return CDC_REASON_ERROR;
 }
 
+/* A row that a policy hides is taken for missing, and so inserted again. */
+static char *
+explain(const CdcRun *run, const ErrorData *error)
+{
+	ErrorData hinted = *error;
+
+	if (run->links->row_security && violates_key(run, error))
+		hinted.hint = pstrdup("Row-level security may hide the row: check the policies for SELECT and UPDATE.");
+	return cdc_error_text(&hinted);
+}
+
 /* The caller fills in the event. */
 CdcFailure
 cdc_blame(CdcStep *step, CdcMode mode, const ErrorData *error)
@@ -81,7 +92,7 @@ cdc_blame(CdcStep *step, CdcMode mode, const ErrorData *error)
 
 	failure.state_hash = cdc_hash(step->entry->value, 0);
 	failure.note.reason = reason_for(code);
-	failure.note.detail = cdc_error_text(error);
+	failure.note.detail = explain(step->run, error);
 
 	/* A replay is still to come, and it may go through the other writer. */
 	if (step->events->next != NULL ||
