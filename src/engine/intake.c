@@ -73,6 +73,20 @@ read_version(Intake *intake, CdcBytes given)
 	intake->event.stamp.version = cdc_buffer_bytes(&intake->version);
 }
 
+static void
+refuse_op(const char *op)
+{
+	if (strncmp(op, CDC_UNCLEAR_DELETION, strlen(CDC_UNCLEAR_DELETION)) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("\"%s\" does not say whether the row is deleted", op + strlen(CDC_UNCLEAR_DELETION)),
+				 errhint("Use true, false or the time of deletion.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 op[0] == '\0' ? errmsg("the event has no operation") : errmsg("\"%s\" is not an operation", op),
+			 errhint("Use insert, update, delete or truncate.")));
+}
+
 /* Raises an error for an event that cannot be read. */
 static void
 read_event(Intake *intake, const CdcInput *input)
@@ -94,11 +108,7 @@ read_event(Intake *intake, const CdcInput *input)
 	read_version(intake, delivery->version);
 	converter->reason = CDC_REASON_UNKNOWN_OP;
 	if (delivery->op == CDC_OP_UNKNOWN)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 delivery->op_text.len == 0 ? errmsg("the event has no operation") :
-											  errmsg("\"%s\" is not an operation", cdc_bytes_string(delivery->op_text)),
-				 errhint("Use insert, update, delete or truncate.")));
+		refuse_op(cdc_bytes_string(delivery->op_text));
 	converter->reason = CDC_REASON_BAD_VALUE;
 	if (delivery->id.len > CDC_MAX_PACKED_ID_SIZE)
 		ereport(ERROR,

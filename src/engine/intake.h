@@ -9,6 +9,9 @@
 #include "engine/session.h"
 #include "store/holds.h"
 
+/* Begins the op of a merged row whose "deleted" column makes no sense. */
+#define CDC_UNCLEAR_DELETION "deleted = "
+
 typedef struct CdcInput
 {
 	CdcOrigin origin;

@@ -125,7 +125,7 @@ op_of_deleted(TupleTableSlot *row, CdcField *field)
 			deleted = false;
 		else if (!cdc_looks_like_time(cdc_bytes_string(text)) &&
 				 !parse_bool(cdc_bytes_string(text), &deleted))
-			return cdc_string_bytes(psprintf("deleted = %s", cdc_bytes_string(text)));
+			return cdc_string_bytes(psprintf(CDC_UNCLEAR_DELETION "%s", cdc_bytes_string(text)));
 	}
 	return deleted ? cdc_bytes("d", 1) : CDC_NO_BYTES;
 }
