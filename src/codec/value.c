@@ -14,6 +14,7 @@
 #include "utils/uuid.h"
 
 #include "codec/value.h"
+#include "common/scope.h"
 
 static const struct
 {
@@ -341,11 +342,27 @@ cdc_value_convert(CdcType *type, CdcBytes value, bool *isnull)
 	return cdc_value_datum(type, value, isnull);
 }
 
-/* The same for a value that was checked before it was encoded. */
+/* Rows are written under the session's settings, which triggers may rely on. */
+static Datum
+read_back(CdcType *type, CdcBytes value, bool *isnull)
+{
+	CdcScope scope;
+	Datum datum;
+
+	cdc_scope_begin(&scope);
+	cdc_scope_pin_input(&scope);
+	datum = cdc_value_convert(type, value, isnull);
+	cdc_scope_end(&scope);
+	return datum;
+}
+
+/* As cdc_value_convert, for a value that was checked before it was encoded. */
 Datum
 cdc_value_datum(CdcType *type, CdcBytes value, bool *isnull)
 {
-	if (cdc_value_tag(value) != type->tag || type->by_text)
+	if (type->by_text)
+		return read_back(type, value, isnull);
+	if (cdc_value_tag(value) != type->tag)
 		return cdc_value_convert(type, value, isnull);
 	*isnull = false;
 	if (type->tag == CDC_TAG_INT)

@@ -13,6 +13,7 @@
 #include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/xml.h"
 
 #include "common/scope.h"
 
@@ -57,6 +58,16 @@ cdc_scope_become(CdcScope *scope, Oid role, Oid schema)
 	cdc_scope_set(scope, "row_security", "on");
 }
 
+/* Enough for reading text that was written with all formats pinned. */
+void
+cdc_scope_pin_input(CdcScope *scope)
+{
+	if (!Array_nulls)
+		cdc_scope_set(scope, "array_nulls", "on");
+	if (xmloption != XMLOPTION_CONTENT)
+		cdc_scope_set(scope, "xmloption", "content");
+}
+
 /* What an event means must not depend on the session that applies it. */
 void
 cdc_scope_pin_formats(CdcScope *scope)
@@ -71,8 +82,7 @@ cdc_scope_pin_formats(CdcScope *scope)
 		cdc_scope_set(scope, "extra_float_digits", "1");
 	if (bytea_output != BYTEA_OUTPUT_HEX)
 		cdc_scope_set(scope, "bytea_output", "hex");
-	if (!Array_nulls)
-		cdc_scope_set(scope, "array_nulls", "on");
+	cdc_scope_pin_input(scope);
 	if (!pg_get_timezone_offset(session_timezone, &offset) || offset != 0)
 		cdc_scope_set(scope, "timezone", "UTC");
 }

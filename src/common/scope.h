@@ -17,6 +17,7 @@ extern void cdc_scope_begin(CdcScope *scope);
 extern void cdc_scope_set(CdcScope *scope, const char *name, const char *value);
 extern void cdc_scope_restrict(const CdcScope *scope, Oid role);
 extern void cdc_scope_become(CdcScope *scope, Oid role, Oid schema);
+extern void cdc_scope_pin_input(CdcScope *scope);
 extern void cdc_scope_pin_formats(CdcScope *scope);
 extern void cdc_scope_end(CdcScope *scope);
 
