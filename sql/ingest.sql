@@ -76,6 +76,9 @@ SELECT cdc.ingest('dms', '{}', options => '{"scales": 2}');
 SELECT cdc.ingest('dms', '{}', options => '{"time_unit": "s"}');
 SELECT cdc.ingest('dms', '{}', options => '{"time_zone": "UTC+8"}');
 SELECT cdc.ingest('dms', '{}', options => '{"columns": {"a": {"order": "seq"}}}');
+SELECT cdc.ingest('dms', '{}', options => '{"columns": ["a"]}');
+SELECT cdc.ingest('dms', '{}', options => '{"columns": {"a": 2}}');
+SELECT cdc.ingest('dms', '{}', options => '{"placeholder": ""}');
 SELECT cdc.ingest('dms', '{}', target => 'held');
 SELECT cdc.retry(options => '{"scale": "x"}');
 TABLE cdc.messages;
@@ -184,6 +187,20 @@ SELECT cdc.ingest('debezium', pg('c', 2, '{"id":2,"body":"__debezium_unavailable
 SELECT * FROM cdc.apply();
 TABLE held;
 SELECT cdc.discard('docs');
+
+-- A table with staged events is reached by name before its first apply.
+CREATE TABLE young (id int PRIMARY KEY);
+SELECT cdc.ingest('maxwell', maxwell('shop', 'young', 1, '{"id":1}'), target => 'young');
+SELECT cdc.ingest('maxwell', maxwell('shop', 'young', 2, '{"id":2}'));
+SELECT * FROM cdc.apply();
+
+-- The wrong Debezium format; a long envelope, repeated for each of many rows; a long name.
+SELECT cdc.ingest('debezium-flat', '{"op":"c","before":null,"after":{"id":3}}', 3, target => 'young');
+SELECT cdc.ingest('canal', format('{"type":"INSERT","note":"%s","data":[%s{"id":"4"}]}',
+    repeat('x', 1 << 20), repeat('{"id":"4"},', 1100)), 4, target => 'young');
+SELECT cdc.ingest('maxwell', maxwell('shop', 'young', 5, format('{"id":5,"%s":1}', repeat('x', 300))));
+SELECT applied FROM cdc.apply();
+SELECT reason, left(detail, 120) FROM cdc.held WHERE target = 'young'::regclass ORDER BY id;
 
 SET client_min_messages = error;
 DROP SCHEMA feed CASCADE;

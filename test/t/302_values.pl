@@ -14,6 +14,7 @@ CREATE EXTENSION cdc_apply;
 CREATE EXTENSION hstore;
 CREATE TYPE mood AS ENUM ('sad', 'ok');
 CREATE DOMAIN price AS numeric(8,2);
+CREATE TYPE pair AS (a int, b text);
 SQL
 
 # "date" is a plain type, "time.Date" a logical one, and "data.Bits length=5" has a parameter.
@@ -106,6 +107,9 @@ pg | numeric(8,2)[] | | ["MDk=",null] | | {123.45,NULL}
 pg | numeric | | "MDk=" | | ambiguous_value scale
 pg | numeric | | "MDk=" | "scale":1 | 1234.5
 pg | numeric(8,2) | | "MDk=" | "columns":{"v":{"scale":0}} | 12345.00
+pg | numeric(8,2) | | "MDk=" | "columns":{"V":{"scale":0}} | 12345.00
+pg | numeric | | {"scale":2,"value":""} | | bad_value
+pg | numeric | | {"scale":1000000,"value":"MDk="} | | bad_value
 pg | numeric(8,2) | | "1234" | | ambiguous_value decimal
 pg | numeric(8,2) | | "1234" | "decimal":"string" | 1234.00
 pg | numeric(8,2) | | "1234" | "decimal":"base64" | -26588.24
@@ -139,6 +143,10 @@ pg | date | | -719163 | | 0001-12-31 BC
 pg | date | | -2147472692 | | infinity
 pg | date | | -2147472691 | | -infinity
 pg | date[] | time.Date[] | [0,null] | | {1970-01-01,NULL}
+pg | date | time.Date | 2147483000 | | bad_value
+pg | date | | 1700000000123 | | ambiguous_value time_unit
+pg | timestamp | time.Timestamp | -900000000000000 | | bad_value
+pg | timestamptz | | {"specialValue":"NEGATIVE_INFINITY"} | | -infinity
 pg | timestamp | time.Date | 1 | | 1970-01-02 00:00:00
 flat | date | | 19782 | | 2024-02-29
 pg | timestamp | time.Timestamp | 1700000000123 | | 2023-11-14 22:13:20.123
@@ -223,6 +231,9 @@ pg | text | | "a\u0000b" | "nul":"strip" | ab
 pg | text | | "a\u0000b" | "nul":"replace" | a�b
 pg | jsonb | | "[\"\\u0000\"]" | | bad_value nul
 pg | jsonb | | "[\"\\u0000\",\"\\\\u0000\"]" | "nul":"strip" | ["", "\\u0000"]
+pg | bytea | | {"wkb":"AQI=","srid":4326} | | \x0102
+pg | pair | | {"b":"x","a":1} | | (1,x)
+mysql | boolean | data.Bits length=1 | "AQ==" | | true
 
 # Unchanged TOAST
 pg | text | | "__debezium_unavailable_value" | | keeps old
@@ -239,6 +250,7 @@ pg | hstore | | {"__debezium_unavailable_value":"__debezium_unavailable_value"} 
 pg | hstore | | "{\"__debezium_unavailable_value\":\"__debezium_unavailable_value\"}" | | keeps "a"=>"1"
 pg | text | | "n/a" | "placeholder":"n/a" | keeps old
 pg | integer[] | | [110,47,97] | "placeholder":"n/a" | keeps {1}
+pg | integer[] | | [110,47,98] | "placeholder":"n/a" | {110,47,98}
 pg | text | | "__debezium_unavailable_value" | "placeholder":"n/a" | __debezium_unavailable_value
 maxwell | text | | "__debezium_unavailable_value" | | __debezium_unavailable_value
 
@@ -253,6 +265,7 @@ wal2json | timestamptz | timestamptz | "2024-01-02 03:04:05+05:45" | | 2024-01-0
 wal2json | interval | interval | "-1 days +02:00:00" | | -1 days +02:00:00
 wal2json | date | date | "01/02/2024" | | bad_value
 canal | bytea | blob | "\u0000\u00ffé" | | \x00ffe9
+canal | bytea | blob | "\u20ac" | | bad_value
 canal | text | enum('a','it''s') | "2" | | it's
 canal | mood | enum('sad','ok') | "1" | | sad
 canal | text | set('a','b','c') | "5" | | a,c

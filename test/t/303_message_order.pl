@@ -188,6 +188,16 @@ history_ok('a key change with a large value from Oracle', 'debezium', 'one apply
 history_ok('and from SQL Server', 'debezium', 'one apply', '2 large',
 	sqlserver('c', '1 large', '0:2', '0:1', 1), sqlserver('d', '1', '0:4', '0:3', 1),
 	sqlserver('c', "2 $TOAST", '0:4', '0:3', 2));
+history_ok('Oracle by txSeq', 'debezium', '', '1 b',
+	oracle('u', '1 a', 10, 9, ',"txSeq":9'), oracle('u', '1 b', 10, 9, ',"txSeq":10'));
+history_ok('Oracle through XStream', 'debezium', '', '1 b',
+	oracle('u', '1 a', 10, 9, ',"lcr_position":"000f"'), oracle('u', '1 b', 10, 9, ',"lcr_position":"0010"'));
+history_ok('Oracle and SQL Server without positions', 'debezium', 'seq', '1 c',
+	sqlserver('r', '1 a', 'NULL', 'NULL', 'null'), oracle('u', '1 b', 'null', 'null'),
+	sqlserver('u', '1 c', 'NULL', 'NULL', 'null'));
+history_ok('TiCDC as Debezium', 'debezium', '', '1 b',
+	map { debezium(@$_[ 0, 1 ], qq{"connector":"TiCDC","file":"","pos":0,"commit_ts":$_->[2]}) }
+	  [ 'c', '1 a', 9 ], [ 'd', '1', 10 ], [ 'c', '1 b', 10 ]);
 history_ok('Oracle with one SCN', 'debezium', 'seq', '1 c', map { oracle('u', "1 $_", 10, 9) } qw(a b c));
 
 history_ok('wal2json', 'wal2json', '', '1 b, 2 a, 3 a',
@@ -239,10 +249,13 @@ history_ok('Maxwell by seq', 'maxwell', 'seq', '1 a', map { maxwell('update', "1
 history_ok('Canal', 'canal', 'seq', '1 b, 3 a',
 	'{"type":"INSERT","data":[{"id":"1","v":"a"},{"id":"2","v":"b"}]}',
 	'{"type":"UPDATE","data":[{"id":"3","v":"a"},{"id":"1","v":"b"}],"old":[{"id":"1"},{"id":"2"}]}');
+history_ok('Canal with a load, a truncate, a marker and an old kind of delete', 'canal', 'seq', '3 b',
+	'{"type":"INIT","data":[{"id":"1","v":"a"}]}', '{"type":"TRUNCATE","isDdl":true}', '{"type":"QUERY"}',
+	'{"type":"INSERT","data":[{"id":"2","v":"b"},{"id":"3","v":"b"}]}', '{"type":"DELETE","old":[{"id":"2"}]}');
 history_ok('TiCDC', 'canal', '', '1 b',
 	map { qq|{"type":"UPDATE","data":[{"id":"1","v":"$_->[0]"}],"_tidb":{"commitTs":$_->[1]}}| }
 	  [ 'a', '429918007904436226' ], [ 'b', '429918007904436227' ]);
-history_ok('GoldenGate', 'ogg', '', '1 c',
+history_ok('GoldenGate', 'ogg', '', '1 c', '{"$schema":"draft-04","title":"T"}',
 	'{"op_type":"I","pos":"-0000000000000000001","after":{"id":1,"v":"a"}}',
 	'{"op_type":"U","pos":"00000000000000000000009","after":{"id":1,"v":"b"}}',
 	'{"op_type":"U","pos":"10000000000000000000000","before":{"id":1},"after":{"v":"c"}}');
@@ -251,6 +264,11 @@ history_ok('DMS', 'dms', '', '1 c, 2',
 	dms('update', '1 b', 'mysql-bin.000002:99:0:1:2:x', ',"transaction-record-id":1'),
 	dms('update', '1 c', 'mysql-bin.000002:100:0:1:2:x', ',"transaction-record-id":1'),
 	dms('update', '2', 'mysql-bin.000002:100:0:1:2:x', ',"transaction-record-id":2'));
+history_ok('DMS from Oracle', 'dms', '', '1 b',
+	dms('update', '1 a', '0000000f.ffff.0001'), dms('update', '1 b', '00000010.0000.0001'));
+history_ok('DMS from SQL Server, with a truncate', 'dms', '', '2 b',
+	dms('insert', '1 a', '00000027:0000000f:0009'), dms('truncate-table', undef, '00000027:00000010:0001'),
+	dms('insert', '2 b', '00000028:00000001:0001'));
 #>>>
 
 done_testing();
