@@ -106,6 +106,14 @@ SELECT * FROM take('short', 1);
 TABLE queue;
 SELECT cdc.retry_command(id) FROM cdc.commands;
 
+-- A command whose last lease ran out can be retried before anyone claims again.
+SELECT * FROM take('short', 1);
+CALL await_expiry();
+SELECT * FROM take('short', 1);
+CALL await_expiry();
+SELECT cdc.retry_command(id) FROM cdc.commands;
+TABLE queue;
+
 -- So does one that was never committed.
 BEGIN;
 SELECT * FROM take('short', 1);
@@ -229,6 +237,7 @@ SELECT cdc.set_handler('', 'external');
 SELECT cdc.set_handler('h', 'smtp');
 SELECT cdc.set_handler('h', 'external', 'somewhere');
 SELECT cdc.set_handler('h', 'external', topics => '{a,NULL}');
+SELECT cdc.set_handler('h', 'external', topics => array_fill('a'::text, '{1001}'));
 SELECT cdc.set_handler('h', 'external', max_attempts => 0);
 SELECT cdc.set_handler('h', 'external', lease => '0');
 SELECT cdc.set_handler('h', 'external', lease => '100000 years');

@@ -160,5 +160,10 @@ CREATE VIEW ledger AS SELECT 1 AS id, 5 AS total;
 SELECT key, kind FROM cdc.reconcile('balances', 'ledger');
 SELECT * FROM repair('balances', 'ledger');
 
+-- Findings made under other options are not repaired.
+CREATE TABLE shifty (id int PRIMARY KEY, gone boolean);
+CREATE VIEW meddling AS SELECT 1 AS id, false AS gone FROM cdc.register('shifty', soft_delete => 'gone');
+SELECT * FROM repair('shifty', 'meddling');
+
 SELECT cdc.discard('strict');
 DROP SCHEMA repairing CASCADE;

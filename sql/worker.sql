@@ -37,6 +37,9 @@ SELECT cdc.schedule_merge('t', 'landing', '1 minute', filter => 'nonesuch > 1');
 CREATE TEMP TABLE fleeting (LIKE landing);
 SELECT cdc.schedule_merge('t', 'fleeting', '1 minute');
 
+-- A channel that the worker could not notify is refused.
+SET cdc_apply.notify_channel = 'a name of more than sixty-three bytes, which NOTIFY would not take';
+
 -- One schedule for each source.
 CREATE TABLE "Other Landing" (LIKE landing);
 SELECT cdc.schedule_merge('t', 'landing', '1 minute');
@@ -44,6 +47,26 @@ SELECT cdc.schedule_merge('t', 'landing', '1 hour', filter => $$v <> 'it''s'$$, 
 SELECT cdc.schedule_merge('t', '"Other Landing"', '1 day', consume => false);
 SELECT source, extract(epoch FROM every)::int AS seconds, arguments
 FROM cdc.schedules WHERE target = 't'::regclass ORDER BY 2;
+
+-- Who does not own the database pauses and resumes only their own targets.
+BEGIN;
+SET LOCAL client_min_messages = notice;
+CREATE ROLE regress_cdc_pauser;
+GRANT USAGE ON SCHEMA cdc, no_worker TO regress_cdc_pauser;
+CREATE TABLE own (id int PRIMARY KEY);
+ALTER TABLE own OWNER TO regress_cdc_pauser;
+CREATE VIEW reasons AS SELECT cdc.pause_reason('own') AS own, cdc.pause_reason('t') AS other;
+SELECT cdc.register('own'), cdc.resume();
+SET ROLE regress_cdc_pauser;
+SELECT cdc.pause();
+RESET ROLE;
+TABLE reasons;
+SELECT cdc.pause();
+SET ROLE regress_cdc_pauser;
+SELECT cdc.resume();
+RESET ROLE;
+TABLE reasons;
+ROLLBACK;
 
 -- A source can be named when it is gone.
 DROP TABLE "Other Landing";

@@ -301,6 +301,7 @@ subtest 'bad settings' => sub {
 			[ '{"headers": ["A: b"]}', qr/an object of names/ ],
 			[ '{"timeout": "1min"}', qr/shorter than the lease/ ],
 			[ '{"max_in_flight": 1.5}', qr/whole number from 1 to 256/ ],
+			[ '{"error_body": "sometimes"}', qr/true or false/ ],
 			[ '{"verify": false}', qr/has no option "verify"/ ]));
 
 	like(error_of($node, "SELECT cdc.set_handler('bad', 'http', $_)"),
@@ -320,6 +321,9 @@ subtest 'secrets' => sub {
 	like(dispatch(), qr/^ready\|could not read file/, 'a missing file fails the attempt');
 	append_to_file($file, "Bearer hush2\nX-More: 1\n");
 	like(dispatch(), qr/^ready\|cannot set HTTP header/, 'so does a second line');
+	unlink $file;
+	append_to_file($file, "\xff\xfeB\0e\0");
+	like(dispatch(), qr/^ready\|file .* does not hold a secret/, 'and a file in UTF-16');
 	unlink $file;
 	append_to_file($file, "Bearer hush3\n");
 	$seen .= dispatch();
