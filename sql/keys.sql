@@ -37,6 +37,14 @@ SELECT type, try(type, one, same, other) FROM (VALUES
     ('text', repeat('long', 600) || 'a', repeat('long', 600) || 'a', repeat('long', 600) || 'b')
 ) v (type, one, same, other);
 
+-- Dates that could be read in two ways are held.
+CREATE TABLE days (id date PRIMARY KEY);
+INSERT INTO cdc.inbox (target, version, op, data)
+SELECT 'days', '1', 'i', jsonb_build_object('id', day) FROM unnest('{01/02/2024, 13.02.2024, 3-Feb-2024}'::text[]) day;
+SELECT applied FROM cdc.apply('days');
+SELECT to_char(id, 'YYYY-MM-DD') FROM days ORDER BY id;
+SELECT reason, detail FROM cdc.held WHERE target = 'days'::regclass;
+
 -- An old key may leave out the parts that stay, but must name one.
 CREATE TABLE moved (tenant int, id int, v text, PRIMARY KEY (tenant, id));
 INSERT INTO cdc.inbox VALUES
