@@ -149,6 +149,31 @@ cdc_scan_next(CdcScan *scan)
 	return HeapTupleIsValid(scan->tuple);
 }
 
+/* These copy a column of the current row.  For a null they give no data, or NULL. */
+CdcBytes
+cdc_scan_bytes(CdcScan *scan, AttrNumber column)
+{
+	Datum datum = cdc_scan_datum(scan, column);
+
+	return datum ? cdc_bytes_copy(cdc_datum_bytes(datum)) : CDC_NO_BYTES;
+}
+
+char *
+cdc_scan_text(CdcScan *scan, AttrNumber column)
+{
+	Datum datum = cdc_scan_datum(scan, column);
+
+	return datum ? cdc_bytes_string(cdc_datum_bytes(datum)) : NULL;
+}
+
+Jsonb *
+cdc_scan_json(CdcScan *scan, AttrNumber column)
+{
+	Datum datum = cdc_scan_datum(scan, column);
+
+	return datum ? DatumGetJsonbPCopy(datum) : NULL;
+}
+
 static void
 prepare_to_write(CdcScan *scan)
 {

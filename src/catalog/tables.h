@@ -12,6 +12,7 @@
 #include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "utils/fmgroids.h"
+#include "utils/jsonb.h"
 #include "utils/rel.h"
 
 #include "common/bytes.h"
@@ -41,6 +42,9 @@ extern void cdc_scan_open(CdcScan *scan, const char *table, const char *index, S
 extern void cdc_scan_where(CdcScan *scan, AttrNumber column, StrategyNumber strategy,
 						   RegProcedure function, Datum value);
 extern bool cdc_scan_next(CdcScan *scan);
+extern CdcBytes cdc_scan_bytes(CdcScan *scan, AttrNumber column);
+extern char *cdc_scan_text(CdcScan *scan, AttrNumber column);
+extern Jsonb *cdc_scan_json(CdcScan *scan, AttrNumber column);
 extern void cdc_scan_update(CdcScan *scan, Datum *values, bool *nulls, bool *replace);
 extern void cdc_scan_delete(CdcScan *scan);
 extern bool cdc_scan_take(CdcScan *scan, bool wait);

@@ -200,9 +200,7 @@ number_json(const char *text)
 	/* JSON has no NaN, infinity or negative zero. */
 	if (!isdigit((unsigned char) text[text[0] == '-']) || strcmp(text, "-0") == 0)
 		return cdc_json_string(cdc_string_bytes(text));
-	json.val.numeric = DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(text),
-														   ObjectIdGetDatum(InvalidOid),
-														   Int32GetDatum(-1)));
+	json.val.numeric = cdc_text_numeric(cdc_string_bytes(text));
 	return json;
 }
 

@@ -110,8 +110,7 @@ put_decimal(StringInfo buf, CdcBytes value)
 	uint8 *digits;
 
 	if (strchr(text, 'e') != NULL)
-		text = numeric_normalize(DatumGetNumeric(DirectFunctionCall3(
-			numeric_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1))));
+		text = numeric_normalize(cdc_text_numeric(cdc_string_bytes(text)));
 	negative = text[0] == '-';
 	text += negative;
 	if (!isdigit((unsigned char) text[0]))
@@ -219,8 +218,7 @@ get_number_text(CdcBytes *in)
 static void
 get_number(CdcBytes *in, StringInfo value)
 {
-	Datum number = DirectFunctionCall3(numeric_in, CStringGetDatum(get_number_text(in)),
-									   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	Datum number = NumericGetDatum(cdc_text_numeric(cdc_string_bytes(get_number_text(in))));
 	CdcType type = {.oid = NUMERICOID, .base = NUMERICOID, .len = -1, .tag = CDC_TAG_NUMERIC};
 
 	cdc_put_value(value, &type, DirectFunctionCall1(numeric_trim_scale, number), false);

@@ -189,6 +189,13 @@ cdc_numeric_is_small(Numeric decimal, int len, int64 *number)
 	return true;
 }
 
+Numeric
+cdc_text_numeric(CdcBytes text)
+{
+	return DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(cdc_bytes_string(text)),
+											   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+}
+
 /* Converts to the base type.  Unlike a cast, it does not round 1.5 to an integer. */
 Datum
 cdc_type_from_numeric(CdcType *type, Datum number)

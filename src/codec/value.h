@@ -55,6 +55,7 @@ typedef struct CdcType
 extern void cdc_type_init(CdcType *type, Oid oid, int32 typmod);
 extern void cdc_type_check_domain(CdcType *type, Datum datum, bool isnull);
 extern Datum cdc_type_parse(CdcType *type, const char *text);
+extern Numeric cdc_text_numeric(CdcBytes text);
 extern bool cdc_numeric_is_small(Numeric decimal, int len, int64 *number);
 extern Datum cdc_type_from_numeric(CdcType *type, Datum number);
 

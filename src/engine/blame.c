@@ -91,8 +91,8 @@ cdc_blame(CdcStep *step, CdcMode mode, const ErrorData *error)
 	CdcFailure failure = {.run = step->run, .retry = CDC_RETRY_ALWAYS};
 
 	failure.state_hash = cdc_hash(step->entry->value, 0);
-	failure.note.reason = reason_for(code);
-	failure.note.detail = explain(step->run, error);
+	failure.cause.reason = reason_for(code);
+	failure.cause.detail = explain(step->run, error);
 
 	/* A replay is still to come, and it may go through the other writer. */
 	if (step->events->next != NULL ||
@@ -102,8 +102,8 @@ cdc_blame(CdcStep *step, CdcMode mode, const ErrorData *error)
 
 	if (code == ERRCODE_UNIQUE_VIOLATION || code == ERRCODE_EXCLUSION_VIOLATION ||
 		code == ERRCODE_FOREIGN_KEY_VIOLATION || code == ERRCODE_RESTRICT_VIOLATION)
-		failure.note.waits = mode == CDC_REPLAY ? cdc_find_blockers(step, error) : NIL;
-	else if (strcmp(failure.note.reason, CDC_REASON_ERROR) != 0 && !cdc_step_is_move(step))
+		failure.cause.waits = mode == CDC_REPLAY ? cdc_find_blockers(step, error) : NIL;
+	else if (strcmp(failure.cause.reason, CDC_REASON_ERROR) != 0 && !cdc_step_is_move(step))
 		failure.retry = CDC_RETRY_IF_KEY_CHANGED;
 	return failure;
 }
@@ -115,17 +115,17 @@ cdc_refusal(CdcRun *run, const CdcEvent *event, CdcVerdict verdict)
 
 	if (verdict == CDC_VERDICT_EXPIRED)
 	{
-		failure.note.reason = CDC_REASON_EXPIRED;
-		failure.note.detail = "Tombstones up to a later version have been pruned, so a delete of this key "
-							  "may have been forgotten. Discard the event, or send the change again with "
-							  "a newer version.";
+		failure.cause.reason = CDC_REASON_EXPIRED;
+		failure.cause.detail = "Tombstones up to a later version have been pruned, so a delete of this key "
+							   "may have been forgotten. Discard the event, or send the change again with "
+							   "a newer version.";
 	}
 	else
 	{
-		failure.note.reason = CDC_REASON_LATE_KEY_CHANGE;
-		failure.note.detail = "This event and a key change that omits columns came in the wrong order, so the "
-							  "values to carry over are not known. Send the whole row again with a newer "
-							  "version, and discard this event.";
+		failure.cause.reason = CDC_REASON_LATE_KEY_CHANGE;
+		failure.cause.detail = "This event and a key change that omits columns came in the wrong order, so the "
+							   "values to carry over are not known. Send the whole row again with a newer "
+							   "version, and discard this event.";
 	}
 	return failure;
 }

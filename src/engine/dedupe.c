@@ -75,10 +75,10 @@ check_ledger(CdcRun *run)
 		}
 		else
 		{
-			CdcNote note = {.suspect = true, .batch = old.batch};
+			CdcCause cause = {.suspect = true, .batch = old.batch};
 
-			note.altered = !cdc_same_layout(old.fingerprint, new.fingerprint);
-			cdc_note_add(round, seq, &note);
+			cause.altered = !cdc_same_layout(old.fingerprint, new.fingerprint);
+			cdc_cause_add(round, seq, &cause);
 		}
 	}
 	cdc_map_close(ledger);
@@ -137,13 +137,13 @@ repeats_held(CdcRun *run, const CdcDelivery *held, const CdcDelivery *event, Cdc
 }
 
 static bool
-repeats_logged(CdcRun *run, const CdcHold *hold, CdcBytes version, const CdcNote *note)
+repeats_logged(CdcRun *run, const CdcHold *hold, CdcBytes version, const CdcCause *cause)
 {
 	const CdcDelivery *event = &hold->event;
 	CdcBatch batch = {0};
 	CdcScan scan;
 
-	if (cdc_log_find(&scan, run->reg->relid, false, note->batch, NULL))
+	if (cdc_log_find(&scan, run->reg->relid, false, cause->batch, NULL))
 		batch = cdc_log_read(&scan, true);
 	cdc_scan_close(&scan);
 	for (int i = 0; i < batch.count; i++)
@@ -154,7 +154,7 @@ repeats_logged(CdcRun *run, const CdcHold *hold, CdcBytes version, const CdcNote
 		if ((logged->status != CDC_APPLIED && logged->status != CDC_STALE) ||
 			!cdc_bytes_equal(first.id, event->id) || !cdc_bytes_equal(first.version, version))
 			continue;
-		if (first.data == NULL && note->altered &&
+		if (first.data == NULL && cause->altered &&
 			same_json(cdc_row_json(run->reg, logged->key, false), hold->key))
 			first.data = event->data;
 		if (same_but_for_version(&first, event))
@@ -168,7 +168,7 @@ repeats_logged(CdcRun *run, const CdcHold *hold, CdcBytes version, const CdcNote
  * held one with its id.  "version" is its resolved version.
  */
 bool
-cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, const CdcNote *note)
+cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, const CdcCause *cause)
 {
 	bool found = false;
 	CdcScan scan;
@@ -181,5 +181,5 @@ cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, const CdcNote
 		found = other.id != event->id && repeats_held(run, &other.event, &event->event, version);
 	}
 	cdc_scan_close(&scan);
-	return found || (note->batch != 0 && repeats_logged(run, event, version, note));
+	return found || (cause->batch != 0 && repeats_logged(run, event, version, cause));
 }

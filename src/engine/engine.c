@@ -10,7 +10,7 @@
 #include "common/progress.h"
 #include "engine/dedupe.h"
 #include "engine/engine.h"
-#include "engine/schedule.h"
+#include "engine/sequence.h"
 #include "engine/settle.h"
 #include "engine/wake.h"
 
@@ -158,7 +158,7 @@ run_round(CdcSession *session)
 			cdc_dedupe(lfirst(cell));
 	}
 	cdc_progress_phase(CDC_PHASE_WRITING, count_events(session, false));
-	cdc_schedule(session);
+	cdc_write_round(session);
 	cdc_progress_phase(CDC_PHASE_RECORDING, events);
 	foreach(cell, session->runs)
 	{

@@ -1,15 +1,15 @@
 /*
  * failure.c
- *	  Failures and notes as records for spools and sorts.
+ *	  Failures and causes as records for spools and sorts.
  */
 #include "postgres.h"
 
 #include "engine/failure.h"
 
-#define NOTE_AGAIN 0x01
-#define NOTE_SUSPECT 0x02
-#define NOTE_WAITS_ON_KEY 0x04
-#define NOTE_ALTERED 0x08
+#define CAUSE_AGAIN 0x01
+#define CAUSE_SUSPECT 0x02
+#define CAUSE_WAITS_ON_KEY 0x04
+#define CAUSE_ALTERED 0x08
 
 static void
 put_string(StringInfo buf, const char *string)
@@ -26,16 +26,16 @@ get_string(CdcBytes *in)
 }
 
 static void
-put_note(StringInfo buf, const CdcNote *note)
+put_cause(StringInfo buf, const CdcCause *cause)
 {
 	ListCell *cell;
 
-	cdc_put_byte(buf, (note->again ? NOTE_AGAIN : 0) | (note->suspect ? NOTE_SUSPECT : 0) |
-						  (note->waits_on_key ? NOTE_WAITS_ON_KEY : 0) | (note->altered ? NOTE_ALTERED : 0));
-	cdc_put_varint(buf, note->batch);
-	put_string(buf, note->reason);
-	put_string(buf, note->detail);
-	foreach(cell, note->waits)
+	cdc_put_byte(buf, (cause->again ? CAUSE_AGAIN : 0) | (cause->suspect ? CAUSE_SUSPECT : 0) |
+						  (cause->waits_on_key ? CAUSE_WAITS_ON_KEY : 0) | (cause->altered ? CAUSE_ALTERED : 0));
+	cdc_put_varint(buf, cause->batch);
+	put_string(buf, cause->reason);
+	put_string(buf, cause->detail);
+	foreach(cell, cause->waits)
 	{
 		const CdcWait *wait = lfirst(cell);
 
@@ -45,40 +45,40 @@ put_note(StringInfo buf, const CdcNote *note)
 }
 
 /* Consumes the rest of the record. */
-CdcNote
-cdc_get_note(CdcBytes *in)
+CdcCause
+cdc_get_cause(CdcBytes *in)
 {
 	uint8 flags = cdc_get_byte(in);
-	CdcNote note = {
-		.again = (flags & NOTE_AGAIN) != 0, .suspect = (flags & NOTE_SUSPECT) != 0, .waits_on_key = (flags & NOTE_WAITS_ON_KEY) != 0, .altered = (flags & NOTE_ALTERED) != 0};
+	CdcCause cause = {
+		.again = (flags & CAUSE_AGAIN) != 0, .suspect = (flags & CAUSE_SUSPECT) != 0, .waits_on_key = (flags & CAUSE_WAITS_ON_KEY) != 0, .altered = (flags & CAUSE_ALTERED) != 0};
 
-	note.batch = (int64) cdc_get_varint(in);
-	note.reason = get_string(in);
-	note.detail = get_string(in);
+	cause.batch = (int64) cdc_get_varint(in);
+	cause.reason = get_string(in);
+	cause.detail = get_string(in);
 	while (in->len > 0)
 	{
 		CdcWait *wait = palloc0(sizeof(CdcWait));
 
 		wait->target = (Oid) cdc_get_varint(in);
 		wait->key = cdc_get_bytes(in);
-		note.waits = lappend(note.waits, wait);
+		cause.waits = lappend(cause.waits, wait);
 	}
-	return note;
+	return cause;
 }
 
-/* Marks the event as held.  An event gets one note at most. */
+/* Marks the event as held.  An event gets one cause at most. */
 void
-cdc_note_add(CdcRound *round, int64 seq, const CdcNote *note)
+cdc_cause_add(CdcRound *round, int64 seq, const CdcCause *cause)
 {
 	StringInfoData record = cdc_small_buffer();
 	CdcBytes rest;
 	CdcBytes key;
 
 	cdc_put_uint64(&record, seq);
-	put_note(&record, note);
+	put_cause(&record, cause);
 	rest = cdc_buffer_bytes(&record);
 	key = cdc_get_raw(&rest, sizeof(uint64));
-	cdc_sorter_put(round->notes, key, rest);
+	cdc_sorter_put(round->causes, key, rest);
 	cdc_set_outcome(round, seq, CDC_HELD);
 	pfree(record.data);
 }
@@ -90,7 +90,7 @@ cdc_put_failure(StringInfo buf, const CdcFailure *failure)
 	cdc_put_varint(buf, failure->run->order);
 	cdc_put_byte(buf, failure->retry);
 	cdc_put_uint64(buf, failure->state_hash);
-	put_note(buf, &failure->note);
+	put_cause(buf, &failure->cause);
 }
 
 /* The failure points into the record. */
@@ -103,6 +103,6 @@ cdc_get_failure(const CdcSession *session, CdcBytes record)
 	failure.run = list_nth(session->runs, (int) cdc_get_varint(&record));
 	failure.retry = (CdcRetry) cdc_get_byte(&record);
 	failure.state_hash = cdc_get_uint64(&record);
-	failure.note = cdc_get_note(&record);
+	failure.cause = cdc_get_cause(&record);
 	return failure;
 }

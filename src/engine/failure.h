@@ -1,7 +1,7 @@
 /*
  * failure.h
  *	  Events that did not apply: failures while they may yet be tried again in
- *	  this round, and notes once they will not.  None of this is stored.
+ *	  this round, and only their causes once they will not.  None of this is stored.
  */
 #ifndef CDC_FAILURE_H
 #define CDC_FAILURE_H
@@ -9,7 +9,7 @@
 #include "engine/session.h"
 #include "store/waits.h"
 
-typedef struct CdcNote
+typedef struct CdcCause
 {
 	const char *reason;
 	const char *detail;
@@ -21,7 +21,7 @@ typedef struct CdcNote
 	bool suspect;
 	bool altered; /* and the table's columns have changed since */
 	int64 batch;
-} CdcNote;
+} CdcCause;
 
 /* When it is worth trying again. */
 typedef enum CdcRetry
@@ -37,11 +37,11 @@ typedef struct CdcFailure
 	CdcEvent event;
 	CdcRetry retry;
 	uint64 state_hash; /* of its key's state at the time */
-	CdcNote note;
+	CdcCause cause;
 } CdcFailure;
 
-extern void cdc_note_add(CdcRound *round, int64 seq, const CdcNote *note);
-extern CdcNote cdc_get_note(CdcBytes *in);
+extern void cdc_cause_add(CdcRound *round, int64 seq, const CdcCause *cause);
+extern CdcCause cdc_get_cause(CdcBytes *in);
 extern void cdc_put_failure(StringInfo buf, const CdcFailure *failure);
 extern CdcFailure cdc_get_failure(const CdcSession *session, CdcBytes record);
 

@@ -46,12 +46,12 @@ read_waits(CdcSession *session, CdcSpool *failures, HTAB *knots, bool tie)
 		Knot *knot;
 		bool known;
 
-		if (!cdc_can_join(&failure) || failure.note.waits == NIL)
+		if (!cdc_can_join(&failure) || failure.cause.waits == NIL)
 			continue;
 		knot = hash_search(knots, &hash, HASH_ENTER, &known);
 		if (!known)
 			*knot = (Knot){.hash = hash, .in_circle = true, .group = knot};
-		foreach(cell, tie ? failure.note.waits : NIL)
+		foreach(cell, tie ? failure.cause.waits : NIL)
 		{
 			const CdcWait *wait = lfirst(cell);
 			Knot *other;
@@ -63,7 +63,7 @@ read_waits(CdcSession *session, CdcSpool *failures, HTAB *knots, bool tie)
 			knot->waits = lappend(knot->waits, other);
 			other->waiters++;
 		}
-		list_free_deep(failure.note.waits);
+		list_free_deep(failure.cause.waits);
 	}
 }
 

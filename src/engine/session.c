@@ -232,7 +232,7 @@ cdc_run_round(CdcRun *run)
 		run->round = palloc0(sizeof(CdcRound));
 		run->round->events = cdc_spool_create();
 		run->round->identities = cdc_sorter_create();
-		run->round->notes = cdc_sorter_create();
+		run->round->causes = cdc_sorter_create();
 		run->round->outcomes = palloc0(1);
 		run->round->only_merged = true;
 		MemoryContextSwitchTo(old);

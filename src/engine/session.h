@@ -34,7 +34,7 @@ typedef struct CdcRound
 {
 	CdcSpool *events;	   /* each with its receipt, in arrival order */
 	CdcSorter *identities; /* for the ledger */
-	CdcSorter *notes;	   /* why events are held, by seq */
+	CdcSorter *causes;	   /* why events are held, by seq */
 	uint8 *outcomes;	   /* two bits each */
 	Size outcomes_size;
 	int64 count;

@@ -35,7 +35,7 @@ typedef struct Settler
 	CdcEvent event;
 	CdcReceipt receipt;
 	CdcStatus outcome;
-	CdcNote note;
+	CdcCause cause;
 } Settler;
 
 static void
@@ -54,7 +54,7 @@ finish_batch(Settler *settler)
 	else
 	{
 		cdc_scan_delete(&settler->staged_row);
-		cdc_batch_discard(&settler->writer);
+		cdc_batch_restart(&settler->writer);
 	}
 	cdc_scan_close(&settler->staged_row);
 	MemoryContextReset(settler->staged_context);
@@ -129,9 +129,9 @@ explain(Settler *settler, CdcHold *hold)
 
 	hold->target = reg->relid;
 	hold->identity = settler->receipt.identity;
-	hold->reason = settler->note.reason ? settler->note.reason : settler->receipt.reason.data;
-	hold->detail = settler->note.reason ? settler->note.detail : settler->receipt.detail.data;
-	hold->due = settler->note.again && (hold->id == 0 || settler->run->session->progressed) ?
+	hold->reason = settler->cause.reason ? settler->cause.reason : settler->receipt.reason.data;
+	hold->detail = settler->cause.reason ? settler->cause.detail : settler->receipt.detail.data;
+	hold->due = settler->cause.again && (hold->id == 0 || settler->run->session->progressed) ?
 					CDC_WOKEN :
 					CDC_RESTING;
 	hold->attempts++;
@@ -139,12 +139,12 @@ explain(Settler *settler, CdcHold *hold)
 		hold->key = cdc_row_json(reg, key_columns(settler), false);
 	else
 		hold->key = cdc_key_in_data(reg->key, hold->event.data);
-	if (!settler->note.suspect)
+	if (!settler->cause.suspect)
 		return;
 	hold->reason = CDC_REASON_ID_CONFLICT;
 	hold->detail =
 		"Another event came first with this id and other content. Discard this one, or send it under a new id.";
-	if (cdc_is_repeat(settler->run, hold, settler->event.stamp.version, &settler->note))
+	if (cdc_is_repeat(settler->run, hold, settler->event.stamp.version, &settler->cause))
 		settler->outcome = CDC_DUPLICATE;
 }
 
@@ -154,12 +154,12 @@ add_waits(Settler *settler, int64 hold)
 	CdcWait own = {settler->run->reg->relid, settler->event.key, true, hold};
 	ListCell *cell;
 
-	if (settler->note.waits_on_key && own.key.len > 0)
+	if (settler->cause.waits_on_key && own.key.len > 0)
 		cdc_wait_insert(&own);
 	own.key = settler->event.old_key;
-	if (settler->note.waits_on_key && own.key.len > 0)
+	if (settler->cause.waits_on_key && own.key.len > 0)
 		cdc_wait_insert(&own);
-	foreach(cell, settler->note.waits)
+	foreach(cell, settler->cause.waits)
 	{
 		CdcWait *wait = lfirst(cell);
 
@@ -179,7 +179,7 @@ hold_new_event(Settler *settler, CdcDelivery delivery, TimestampTz received_at)
 	cdc_hold_insert(&hold);
 	add_waits(settler, hold.id);
 	cdc_run_count_hold(settler->run, hold.id);
-	if (!settler->note.suspect)
+	if (!settler->cause.suspect)
 		correct_ledger(settler, hold.identity, 0, false);
 }
 
@@ -299,11 +299,11 @@ settle_event(Settler *settler)
 }
 
 static int64
-next_note(CdcRound *round, CdcBytes *note)
+next_cause(CdcRound *round, CdcBytes *cause)
 {
 	CdcBytes seq;
 
-	return cdc_sorter_next(round->notes, &seq, note) ? (int64) cdc_get_uint64(&seq) : -1;
+	return cdc_sorter_next(round->causes, &seq, cause) ? (int64) cdc_get_uint64(&seq) : -1;
 }
 
 static void
@@ -315,8 +315,8 @@ settle_events(CdcRun *run)
 		AllocSetContextCreate(CurrentMemoryContext, "cdc settle", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
 	CdcBytes record;
-	CdcBytes note;
-	int64 noted = next_note(round, &note);
+	CdcBytes cause;
+	int64 next_held = next_cause(round, &cause);
 
 	settler.staged_context =
 		AllocSetContextCreate(CurrentMemoryContext, "cdc staged", ALLOCSET_DEFAULT_SIZES);
@@ -328,11 +328,11 @@ settle_events(CdcRun *run)
 		cdc_get_event(&record, &settler.event);
 		settler.receipt = cdc_get_receipt(&record, &settler.event);
 		settler.outcome = cdc_outcome(round, settler.event.seq);
-		settler.note = noted == settler.event.seq ? cdc_get_note(&note) : (CdcNote){0};
+		settler.cause = next_held == settler.event.seq ? cdc_get_cause(&cause) : (CdcCause){0};
 		settle_event(&settler);
 		cdc_progress_add(1);
-		if (noted == settler.event.seq)
-			noted = next_note(round, &note);
+		if (next_held == settler.event.seq)
+			next_held = next_cause(round, &cause);
 	}
 	finish_batch(&settler);
 	MemoryContextSwitchTo(old);
@@ -364,6 +364,6 @@ cdc_settle(CdcRun *run)
 	cdc_scope_end(&scope);
 
 	cdc_spool_free(round->events);
-	cdc_sorter_free(round->notes);
+	cdc_sorter_free(round->causes);
 	run->round = NULL;
 }

@@ -26,7 +26,7 @@ sort_failures(CdcSession *session, CdcSpool *failures, HTAB *knots)
 	{
 		CdcFailure failure = cdc_get_failure(session, record);
 
-		list_free_deep(failure.note.waits);
+		list_free_deep(failure.cause.waits);
 		if (!cdc_can_join(&failure))
 			continue;
 		order.len = 0;

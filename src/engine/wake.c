@@ -132,7 +132,7 @@ cdc_is_entangled(const CdcFailure *failure, HTAB *calm)
 
 	if (failure->retry == CDC_RETRY_NEVER)
 		return false;
-	foreach(cell, failure->note.waits)
+	foreach(cell, failure->cause.waits)
 	{
 		const CdcWait *wait = lfirst(cell);
 

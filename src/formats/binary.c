@@ -129,13 +129,6 @@ cdc_integer_digits(CdcBytes big_endian)
 	return at;
 }
 
-Numeric
-cdc_text_numeric(CdcBytes text)
-{
-	return DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(cdc_bytes_string(text)),
-											   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
-}
-
 /* As Java's BigDecimal is sent. */
 Numeric
 cdc_scaled_numeric(CdcBytes big_endian, int64 scale)

@@ -8,8 +8,8 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/numeric.h"
 
+#include "codec/value.h"
 #include "formats/tree.h"
 
 #define CLIP_LEN 100
@@ -166,8 +166,7 @@ number_without_exponent(CdcBytes number)
 
 	if (cdc_bytes_find(number, 'e') == NULL && cdc_bytes_find(number, 'E') == NULL)
 		return number;
-	value = DirectFunctionCall3(numeric_in, CStringGetDatum(cdc_bytes_string(number)),
-								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	value = NumericGetDatum(cdc_text_numeric(number));
 	return cdc_string_bytes(DatumGetCString(DirectFunctionCall1(numeric_out, value)));
 }
 

@@ -47,8 +47,9 @@ column(CdcScan *row, int number)
 static CdcBytes
 read_text(CdcScan *row, int number)
 {
-	return column(row, number) ? cdc_string_bytes(TextDatumGetCString(column(row, number))) :
-								 CDC_NO_BYTES;
+	char *text = cdc_scan_text(row, number + 1);
+
+	return text ? cdc_string_bytes(text) : CDC_NO_BYTES;
 }
 
 static bool
@@ -182,8 +183,7 @@ cdc_read_held_message(int64 id, CdcParcel *parcel)
 			.origin = read_text(&row, M_ORIGIN),
 			.target = DatumGetObjectId(column(&row, M_TARGET)),
 			.options = cdc_options_parse(cdc_string_bytes(
-				column(&row, M_OPTIONS) ? cdc_json_text(DatumGetJsonbP(column(&row, M_OPTIONS))) :
-										  NULL)),
+				cdc_json_text(cdc_scan_json(&row, M_OPTIONS + 1)))),
 			.sender = DatumGetObjectId(column(&row, M_SENDER)),
 			.places_before = DatumGetInt32(column(&row, M_PLACES_BEFORE)),
 			.commit = DatumGetInt64(column(&row, M_COMMIT)),

@@ -91,7 +91,7 @@ cdc_notes_next(CdcScan *scan, CdcBytes *value)
 {
 	if (!cdc_scan_next(scan))
 		return false;
-	*value = cdc_bytes_copy(cdc_datum_bytes(cdc_scan_datum(scan, N_VALUE + 1)));
+	*value = cdc_scan_bytes(scan, N_VALUE + 1);
 	cdc_check_format(value, NOTE_FORMAT);
 	return true;
 }

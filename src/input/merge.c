@@ -56,14 +56,14 @@ submit_block(Reader *reader)
 }
 
 static pg_attribute_always_inline void
-put_field(StringInfo buf, TupleTableSlot *row, CdcField *field)
+put_field(StringInfo buf, TupleTableSlot *row, CdcSourceField *field)
 {
 	cdc_put_value(buf, &field->type, row->tts_values[field->place], row->tts_isnull[field->place]);
 }
 
 /* Empty for null. */
 static CdcBytes
-field_text(TupleTableSlot *row, CdcField *field)
+field_text(TupleTableSlot *row, CdcSourceField *field)
 {
 	StringInfoData value;
 
@@ -86,7 +86,7 @@ field_text(TupleTableSlot *row, CdcField *field)
 static void
 put_id(StringInfo buf, TupleTableSlot *row, List *fields)
 {
-	CdcField *first = linitial(fields);
+	CdcSourceField *first = linitial(fields);
 	StringInfoData parts;
 	ListCell *cell;
 
@@ -110,7 +110,7 @@ put_id(StringInfo buf, TupleTableSlot *row, List *fields)
 
 /* Returns the op that the "deleted" column stands for, or its text if that is unclear. */
 static CdcBytes
-op_of_deleted(TupleTableSlot *row, CdcField *field)
+op_of_deleted(TupleTableSlot *row, CdcSourceField *field)
 {
 	bool deleted = !row->tts_isnull[field->place];
 
@@ -183,7 +183,7 @@ read_row(TupleTableSlot *row, void *arg)
 	id_end = buf->len;
 	foreach(cell, reader->source.version)
 	{
-		CdcField *field = lfirst(cell);
+		CdcSourceField *field = lfirst(cell);
 
 		cdc_put_given_version(buf, &field->type, row->tts_values[field->place],
 							  row->tts_isnull[field->place]);
@@ -191,7 +191,7 @@ read_row(TupleTableSlot *row, void *arg)
 	version_end = buf->len;
 	foreach(cell, input->event.op != CDC_OP_TRUNCATE ? reader->source.data : NIL)
 	{
-		cdc_put_varint(buf, ((CdcField *) lfirst(cell))->column);
+		cdc_put_varint(buf, ((CdcSourceField *) lfirst(cell))->column);
 		put_field(buf, row, lfirst(cell));
 	}
 	row_end = buf->len;

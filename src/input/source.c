@@ -19,20 +19,20 @@ typedef struct Matcher
 	CdcRun *run;
 	Relation rel;
 	CdcSource source;
-	CdcField **fields; /* by attribute, once selected */
+	CdcSourceField **fields; /* by attribute, once selected */
 	int nfields;
 	StringInfoData select;
 	Bitmapset *spoken_for; /* attributes that an argument names */
 } Matcher;
 
-static CdcField *
+static CdcSourceField *
 select_field(Matcher *matcher, Form_pg_attribute attribute)
 {
-	CdcField **field = &matcher->fields[attribute->attnum - 1];
+	CdcSourceField **field = &matcher->fields[attribute->attnum - 1];
 
 	if (*field == NULL)
 	{
-		*field = palloc(sizeof(CdcField));
+		*field = palloc(sizeof(CdcSourceField));
 		(*field)->place = matcher->nfields++;
 		cdc_type_init(&(*field)->type, attribute->atttypid, attribute->atttypmod);
 		appendStringInfo(&matcher->select, ", %s", quote_identifier(NameStr(attribute->attname)));
@@ -68,7 +68,7 @@ select_fields(Matcher *matcher, const char *names, const char *argument)
 	return fields;
 }
 
-static CdcField *
+static CdcSourceField *
 select_one_field(Matcher *matcher, const char *name, const char *argument)
 {
 	char *column = cdc_sql_name(name, argument);
@@ -106,7 +106,7 @@ match_attribute(Matcher *matcher, Form_pg_attribute attribute)
 static int
 compare_fields(const ListCell *a, const ListCell *b)
 {
-	return ((CdcField *) lfirst(a))->column - ((CdcField *) lfirst(b))->column;
+	return ((CdcSourceField *) lfirst(a))->column - ((CdcSourceField *) lfirst(b))->column;
 }
 
 /* Whether every value of one type is a value of the other, in the same form. */
@@ -134,7 +134,7 @@ select_data(Matcher *matcher, const Bitmapset *ignored)
 		int number = attribute->attisdropped || bms_is_member(i + 1, ignored) ?
 						 -1 :
 						 match_attribute(matcher, attribute);
-		CdcField *field;
+		CdcSourceField *field;
 
 		if (number < 0)
 			continue;
@@ -176,14 +176,14 @@ check_types(Matcher *matcher)
 
 	foreach(cell, source->version)
 	{
-		const CdcType *type = &((CdcField *) lfirst(cell))->type;
+		const CdcType *type = &((CdcSourceField *) lfirst(cell))->type;
 
 		if (!type_is_rowtype(type->base))
 			cdc_check_version_type(type);
 	}
 	foreach(cell, source->event_id)
 	{
-		const CdcType *type = &((CdcField *) lfirst(cell))->type;
+		const CdcType *type = &((CdcSourceField *) lfirst(cell))->type;
 
 		source->has_text |=
 			type->by_text ||
@@ -214,7 +214,7 @@ cdc_source_describe(CdcRun *run, const CdcMergeOptions *options)
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("a table cannot be merged into itself"),
 				 errhint("The target comes first, then the source.")));
-	matcher.fields = palloc0(sizeof(CdcField *) * (RelationGetNumberOfAttributes(matcher.rel) + 1));
+	matcher.fields = palloc0(sizeof(CdcSourceField *) * (RelationGetNumberOfAttributes(matcher.rel) + 1));
 	initStringInfo(&matcher.select);
 
 	foreach(cell, cdc_sql_names(options->ignore_columns, "ignore_columns"))

@@ -22,13 +22,13 @@ typedef struct CdcMergeOptions
 } CdcMergeOptions;
 
 /* A column of the query. */
-typedef struct CdcField
+typedef struct CdcSourceField
 {
 	int place;
 	CdcType type;
 	int column;	 /* of the target, for data */
 	char letter; /* its value, if it is a "char" */
-} CdcField;
+} CdcSourceField;
 
 /* Lists hold CdcFields. */
 typedef struct CdcSource
@@ -36,8 +36,8 @@ typedef struct CdcSource
 	char *query;
 	List *version;
 	List *event_id;
-	CdcField *op;
-	CdcField *deleted;
+	CdcSourceField *op;
+	CdcSourceField *deleted;
 	List *data;	   /* in the target's column order */
 	bool has_text; /* some value must be written as text */
 } CdcSource;

@@ -147,50 +147,34 @@ cdc_hold_due(CdcScan *row)
 	return (CdcDue) DatumGetInt16(cdc_scan_datum(row, H_DUE + 1));
 }
 
-static CdcBytes
-read_bytes(CdcScan *row, int column)
-{
-	Datum datum = cdc_scan_datum(row, column + 1);
-
-	return datum != (Datum) 0 ? cdc_bytes_copy(cdc_datum_bytes(datum)) : CDC_NO_BYTES;
-}
-
-static Jsonb *
-read_json(CdcScan *row, int column)
-{
-	Datum datum = cdc_scan_datum(row, column + 1);
-
-	return datum != (Datum) 0 ? DatumGetJsonbPCopy(datum) : NULL;
-}
-
 /* Copies the hold into the current memory context. */
 CdcHold
 cdc_hold_read(CdcScan *row)
 {
 	CdcHold hold = {
 		.id = cdc_hold_id(row), .target = cdc_hold_target(row), .due = cdc_hold_due(row)};
-	CdcBytes envelope = read_bytes(row, H_ENVELOPE);
-	CdcBytes op = read_bytes(row, H_OP);
+	CdcBytes envelope = cdc_scan_bytes(row, H_ENVELOPE + 1);
+	CdcBytes op = cdc_scan_bytes(row, H_OP + 1);
 	StringInfoData id = cdc_small_buffer();
 
 	hold.attempts = DatumGetInt32(cdc_scan_datum(row, H_ATTEMPTS + 1));
 	hold.number = DatumGetInt64(cdc_scan_datum(row, H_NUMBER + 1));
 	hold.received_at = DatumGetTimestampTz(cdc_scan_datum(row, H_RECEIVED_AT + 1));
-	hold.reason = cdc_bytes_string(read_bytes(row, H_REASON));
-	hold.detail = cdc_bytes_string(read_bytes(row, H_DETAIL));
-	hold.key = read_json(row, H_KEY);
-	hold.identity = read_bytes(row, H_IDENTITY);
+	hold.reason = cdc_bytes_string(cdc_scan_bytes(row, H_REASON + 1));
+	hold.detail = cdc_bytes_string(cdc_scan_bytes(row, H_DETAIL + 1));
+	hold.key = cdc_scan_json(row, H_KEY + 1);
+	hold.identity = cdc_scan_bytes(row, H_IDENTITY + 1);
 	hold.owner = DatumGetObjectId(cdc_scan_datum(row, H_OWNER + 1));
 	if (cdc_scan_datum(row, H_FORMER_TARGET + 1) != (Datum) 0)
-		hold.former_target = cdc_bytes_string(read_bytes(row, H_FORMER_TARGET));
+		hold.former_target = cdc_bytes_string(cdc_scan_bytes(row, H_FORMER_TARGET + 1));
 
-	cdc_put_id(&id, read_bytes(row, H_EVENT_ID));
+	cdc_put_id(&id, cdc_scan_bytes(row, H_EVENT_ID + 1));
 	hold.event.id = cdc_buffer_bytes(&id);
 	hold.event.op = cdc_op_parse(op);
 	if (hold.event.op == CDC_OP_UNKNOWN)
 		hold.event.op_text = op;
-	hold.event.data = read_json(row, H_DATA);
-	hold.event.old_key = read_json(row, H_OLD_KEY);
+	hold.event.data = cdc_scan_json(row, H_DATA + 1);
+	hold.event.old_key = cdc_scan_json(row, H_OLD_KEY + 1);
 
 	cdc_check_format(&envelope, ENVELOPE_FORMAT);
 	hold.event.literal = cdc_get_byte(&envelope) != 0;
@@ -199,7 +183,7 @@ cdc_hold_read(CdcScan *row)
 	hold.stamp = cdc_get_bytes(&envelope);
 	hold.event.stamp = cdc_get_bytes(&envelope);
 	hold.event.reading = cdc_get_bytes(&envelope);
-	hold.event.message = read_bytes(row, H_MESSAGE);
+	hold.event.message = cdc_scan_bytes(row, H_MESSAGE + 1);
 	return hold;
 }
 

@@ -60,7 +60,7 @@ cdc_next_batch_number(void)
 
 /* Drops the events added so far, and starts another batch. */
 void
-cdc_batch_discard(CdcBatchWriter *writer)
+cdc_batch_restart(CdcBatchWriter *writer)
 {
 	MemoryContextReset(writer->context);
 	writer->batch.number = 0;
@@ -80,7 +80,7 @@ cdc_batch_begin(CdcBatchWriter *writer, Oid target, bool pending)
 	writer->batch = (CdcBatch){.target = target, .pending = pending};
 	initStringInfo(&writer->heads);
 	initStringInfo(&writer->data);
-	cdc_batch_discard(writer);
+	cdc_batch_restart(writer);
 }
 
 static void
@@ -212,7 +212,7 @@ cdc_batch_insert(CdcBatchWriter *writer)
 			cdc_announce_work();
 		MemoryContextSwitchTo(old);
 	}
-	cdc_batch_discard(writer);
+	cdc_batch_restart(writer);
 }
 
 /* Gives a pending row the writer's heads, one for each event it has. */
@@ -226,7 +226,7 @@ cdc_batch_settle(CdcBatchWriter *writer, CdcScan *row)
 	Assert(writer->batch.number != 0 && writer->data_count == 0);
 	fill_row(writer, values, nulls);
 	cdc_scan_update(row, values, nulls, replace);
-	cdc_batch_discard(writer);
+	cdc_batch_restart(writer);
 }
 
 /* Drops whatever has not been written. */

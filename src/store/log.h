@@ -83,7 +83,7 @@ extern void cdc_batch_add(CdcBatchWriter *writer, const CdcLogged *logged);
 extern bool cdc_batch_is_full(const CdcBatchWriter *writer);
 extern void cdc_batch_insert(CdcBatchWriter *writer);
 extern void cdc_batch_settle(CdcBatchWriter *writer, CdcScan *row);
-extern void cdc_batch_discard(CdcBatchWriter *writer);
+extern void cdc_batch_restart(CdcBatchWriter *writer);
 extern void cdc_batch_end(CdcBatchWriter *writer);
 
 extern void cdc_log_scan(CdcScan *scan, Oid target, bool pending, Snapshot snapshot);

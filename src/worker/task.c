@@ -31,41 +31,25 @@ enum
 	T_NATTS
 };
 
-static char *
-read_text(CdcScan *row, int column)
-{
-	Datum datum = cdc_scan_datum(row, column + 1);
-
-	return datum != (Datum) 0 ? TextDatumGetCString(datum) : NULL;
-}
-
-static Jsonb *
-read_json(CdcScan *row, int column)
-{
-	Datum datum = cdc_scan_datum(row, column + 1);
-
-	return datum != (Datum) 0 ? DatumGetJsonbPCopy(datum) : NULL;
-}
-
 static CdcTask *
 read_row(CdcScan *row)
 {
 	CdcTask *task = palloc0(sizeof(CdcTask));
 	Datum every = cdc_scan_datum(row, T_EVERY + 1);
 
-	task->kind = read_text(row, T_KIND);
+	task->kind = cdc_scan_text(row, T_KIND + 1);
 	task->target = DatumGetObjectId(cdc_scan_datum(row, T_TARGET + 1));
-	task->source = read_text(row, T_SOURCE);
+	task->source = cdc_scan_text(row, T_SOURCE + 1);
 	if (every != (Datum) 0)
 		task->every = memcpy(palloc(sizeof(Interval)), DatumGetIntervalP(every), sizeof(Interval));
 	task->owner = DatumGetObjectId(cdc_scan_datum(row, T_OWNER + 1));
-	task->search_path = read_text(row, T_SEARCH_PATH);
-	task->arguments = read_json(row, T_ARGUMENTS);
+	task->search_path = cdc_scan_text(row, T_SEARCH_PATH + 1);
+	task->arguments = cdc_scan_json(row, T_ARGUMENTS + 1);
 	task->next_run_at = DatumGetTimestampTz(cdc_scan_datum(row, T_NEXT_RUN_AT + 1));
 	task->last_run_at = DatumGetTimestampTz(cdc_scan_datum(row, T_LAST_RUN_AT + 1));
-	task->last_result = read_json(row, T_LAST_RESULT);
+	task->last_result = cdc_scan_json(row, T_LAST_RESULT + 1);
 	task->failures = DatumGetInt32(cdc_scan_datum(row, T_FAILURES + 1));
-	task->error = read_text(row, T_ERROR);
+	task->error = cdc_scan_text(row, T_ERROR + 1);
 	task->error_at = DatumGetTimestampTz(cdc_scan_datum(row, T_ERROR_AT + 1));
 	return task;
 }

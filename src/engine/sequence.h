@@ -1,12 +1,12 @@
 /*
- * schedule.h
+ * sequence.h
  *	  Decides the order in which a round's events reach their tables.
  */
-#ifndef CDC_SCHEDULE_H
-#define CDC_SCHEDULE_H
+#ifndef CDC_SEQUENCE_H
+#define CDC_SEQUENCE_H
 
 #include "engine/session.h"
 
-extern void cdc_schedule(CdcSession *session);
+extern void cdc_write_round(CdcSession *session);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * schedule.c
+ * sequence.c
  *	  The fast order, and the order that is always right.
  *
  * The fold does not care about order; constraints do.  Normally each key's events
@@ -21,7 +21,7 @@
 #include "engine/deferred.h"
 #include "engine/feed.h"
 #include "engine/knots.h"
-#include "engine/schedule.h"
+#include "engine/sequence.h"
 #include "engine/untangle.h"
 #include "engine/wake.h"
 #include "history/history.h"
@@ -166,7 +166,7 @@ replay(Attempt *attempt, bool by_waits, int64 *succeeded)
 			cdc_spool_put(attempt->failures, record);
 		else if (cdc_failure_stands(&failure))
 			queue_for_replay(attempt, failure.run, &failure.event, record, true);
-		list_free_deep(failure.note.waits);
+		list_free_deep(failure.cause.waits);
 	}
 	cdc_spool_free(earlier);
 	attempt->knots = NULL;
@@ -204,20 +204,20 @@ check_sweeps(Attempt *attempt)
 					(errcode(ERRCODE_DATA_EXCEPTION),
 					 errmsg("could not bring a row of \"%s\" into its history",
 							cdc_target_name(failure.run->target)),
-					 errdetail_internal("%s", failure.note.detail)));
+					 errdetail_internal("%s", failure.cause.detail)));
 		if (failure.event.op == CDC_OP_TRUNCATE &&
 			cdc_outcome(failure.run->round, failure.event.seq) != CDC_HELD)
 		{
-			cdc_note_add(failure.run->round, failure.event.seq, &failure.note);
+			cdc_cause_add(failure.run->round, failure.event.seq, &failure.cause);
 			clean = false;
 		}
-		list_free_deep(failure.note.waits);
+		list_free_deep(failure.cause.waits);
 	}
 	return clean;
 }
 
 static void
-note_failures(Attempt *attempt)
+record_causes(Attempt *attempt)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "cdc failure", ALLOCSET_DEFAULT_SIZES);
@@ -230,9 +230,9 @@ note_failures(Attempt *attempt)
 	{
 		CdcFailure failure = cdc_get_failure(attempt->session, record);
 
-		failure.note.again = cdc_is_entangled(&failure, calm);
-		failure.note.waits_on_key = failure.retry != CDC_RETRY_NEVER;
-		cdc_note_add(failure.run->round, failure.event.seq, &failure.note);
+		failure.cause.again = cdc_is_entangled(&failure, calm);
+		failure.cause.waits_on_key = failure.retry != CDC_RETRY_NEVER;
+		cdc_cause_add(failure.run->round, failure.event.seq, &failure.cause);
 	}
 	hash_destroy(calm);
 	MemoryContextSwitchTo(old);
@@ -266,7 +266,7 @@ apply_all(Attempt *attempt)
 
 	if (!check_sweeps(attempt))
 		return false;
-	note_failures(attempt);
+	record_causes(attempt);
 	return true;
 }
 
@@ -368,9 +368,9 @@ attempt_until_done(Attempt *attempt)
 	}
 }
 
-/* Leaves an outcome for every event, and a note for each that failed. */
+/* Leaves an outcome for every event, and a cause for each that failed. */
 void
-cdc_schedule(CdcSession *session)
+cdc_write_round(CdcSession *session)
 {
 	Attempt attempt = {session, .order = cdc_small_buffer()};
 	bool may_restart = false;
