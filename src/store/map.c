@@ -18,6 +18,7 @@
 #define PACK_FORMAT 1
 #define PACK_MAX_SIZE 1000 /* a row is split past this */
 #define PACK_FILL_SIZE 750 /* into rows of at most about this */
+#define BULK_SIZE (16 * 1024)
 #define FLUSH_SIZE (128 * 1024)
 
 static const char *const table_names[] = {"ledger", "state", "journal"};
@@ -269,6 +270,29 @@ split_off(CdcMap *map, CatalogIndexState indexes, CdcBytes entries)
 	return entries;
 }
 
+/*
+ * After many new entries in one place, the next flush will likely add more.  The
+ * row then keeps only what lies beyond them, and need not be written again: every
+ * search for it would have to pass all the versions that this transaction left.
+ */
+static void
+write_pack(CdcMap *map, CatalogIndexState indexes, Pack *pack, CdcBytes entries)
+{
+	int reached = entries.len - (pack->entries.len - pack->passed);
+
+	if (reached > BULK_SIZE && !cdc_bytes_equal(pack->last->key, pack->upto))
+	{
+		write_row(map, indexes, NULL, pack->last->key,
+				  split_off(map, indexes, cdc_get_raw(&entries, reached)));
+		if (pack->passed == 0 && ItemPointerIsValid(&pack->tid))
+			return;
+	}
+	if (entries.len == 0 && !cdc_bytes_equal(pack->upto, CDC_LAST_KEY))
+		CatalogTupleDelete(map->rows.table, &pack->tid);
+	else
+		write_row(map, indexes, &pack->tid, pack->upto, split_off(map, indexes, entries));
+}
+
 /* Writes what has changed, and forgets all entries. */
 void
 cdc_map_flush(CdcMap *map)
@@ -284,11 +308,7 @@ cdc_map_flush(CdcMap *map)
 			continue;
 		if (indexes == NULL)
 			indexes = CatalogOpenIndexes(map->rows.table);
-		if (map->merged.len == 0 && !cdc_bytes_equal(pack->upto, CDC_LAST_KEY))
-			CatalogTupleDelete(map->rows.table, &pack->tid);
-		else
-			write_row(map, indexes, &pack->tid, pack->upto,
-					  split_off(map, indexes, cdc_buffer_bytes(&map->merged)));
+		write_pack(map, indexes, pack, cdc_buffer_bytes(&map->merged));
 	}
 	if (indexes != NULL)
 	{
