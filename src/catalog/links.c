@@ -92,10 +92,6 @@ constraint_name(Oid constraint)
 static void
 note_trigger(CdcLinks *links, const CdcTarget *target, const Trigger *trigger)
 {
-	if (trigger->tginitdeferred)
-		links->deferred =
-			list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
-
 	links->cascades |= acts_on_delete(trigger);
 	if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK &&
 		trigger->tgconstrindid != target->key_index)
@@ -143,7 +139,15 @@ cdc_links(const CdcTarget *target)
 			links->unique_indexes = lappend_oid(links->unique_indexes, lfirst_oid(cell));
 	}
 	for (int i = 0; i < trigger_count(rel); i++)
-		note_trigger(links, target, &rel->trigdesc->triggers[i]);
+	{
+		const Trigger *trigger = &rel->trigdesc->triggers[i];
+
+		note_trigger(links, target, trigger);
+
+		/* Last, since a catalog lookup may free the trigger. */
+		if (trigger->tginitdeferred)
+			links->deferred = list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
+	}
 
 	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 		links->user_triggers = links->column_triggers = true; /* a partition may have its own */

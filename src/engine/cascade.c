@@ -149,7 +149,7 @@ may_be_cascaded_to(const CdcRun *run)
 {
 	ListCell *cell;
 
-	foreach(cell, RelationGetFKeyList(run->target->rel))
+	foreach(cell, copyObject(RelationGetFKeyList(run->target->rel)))
 	{
 		const ForeignKeyCacheInfo *link = lfirst(cell);
 
