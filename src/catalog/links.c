@@ -146,7 +146,8 @@ cdc_links(const CdcTarget *target)
 
 		/* Last, since a catalog lookup may free the trigger. */
 		if (trigger->tginitdeferred)
-			links->deferred = list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
+			links->deferred =
+				list_append_unique(links->deferred, constraint_name(trigger->tgconstraint));
 	}
 
 	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
