@@ -81,16 +81,34 @@ collect(CdcBytes key, CdcBytes value, void *arg)
 	return true;
 }
 
+/* Where a key's entries from a version on begin. */
+static CdcBytes
+start_of(CdcBytes key, CdcBytes version, CdcBytes *prefix)
+{
+	StringInfoData from = cdc_small_buffer();
+
+	cdc_put_journal_key(&from, &(CdcEntry){.key = key, .stamp = {.version = version}});
+	*prefix = cdc_bytes(from.data, 1 + key.len);
+	return cdc_buffer_bytes(&from);
+}
+
+/* Asked just before writing the key's entries.  False if cdc_journal_read would find none. */
+bool
+cdc_journal_may_have(CdcMap *journal, CdcBytes key, CdcBytes version)
+{
+	CdcBytes prefix;
+
+	(void) cdc_map_seek(journal, start_of(key, version, &prefix));
+	return cdc_map_may_continue(journal, prefix);
+}
+
 /* A key's entries from a version on, in order. */
 List *
 cdc_journal_read(CdcMap *journal, CdcBytes key, CdcBytes version)
 {
-	StringInfoData from = cdc_small_buffer();
 	Collector collector = {0};
 
-	cdc_put_journal_key(&from, &(CdcEntry){.key = key, .stamp = {.version = version}});
-	collector.prefix = cdc_bytes(from.data, 1 + key.len);
-	cdc_map_visit(journal, cdc_buffer_bytes(&from), collect, &collector);
+	cdc_map_visit(journal, start_of(key, version, &collector.prefix), collect, &collector);
 	return collector.entries;
 }
 

@@ -35,6 +35,7 @@ extern void cdc_journal_write(CdcMap *journal, const CdcEntry *entry);
 extern void cdc_put_journal_key(StringInfo buf, const CdcEntry *entry);
 extern void cdc_put_journal_value(StringInfo buf, const CdcEntry *entry);
 extern CdcEntry *cdc_journal_entry(CdcBytes key, CdcBytes value);
+extern bool cdc_journal_may_have(CdcMap *journal, CdcBytes key, CdcBytes version);
 extern List *cdc_journal_read(CdcMap *journal, CdcBytes key, CdcBytes version);
 extern CdcBytes cdc_journal_start(void);
 extern CdcBytes cdc_entry_carried(const CdcEntry *entry, const List *truncates);

@@ -203,7 +203,7 @@ rewind_to(CdcSplice *splice, const CdcRow *base, bool late)
 		splice->target->flag_column < 0)
 		since = first->cleared;
 	splice->row = NULL;
-	foreach(cell, cdc_journal_read(splice->journal, first->key, since))
+	foreach(cell, splice->change->has_past ? cdc_journal_read(splice->journal, first->key, since) : NIL)
 	{
 		if (cdc_bytes_compare(((CdcEntry *) lfirst(cell))->stamp.version, first->stamp.version) < 0)
 			replay_entry(splice, lfirst(cell));
@@ -221,10 +221,10 @@ same_version(CdcSplice *splice, CdcBytes a, CdcBytes b)
 void
 cdc_replay_key(CdcSplice *splice, const CdcKeyEntries *change, CdcRow *base)
 {
-	List *tail =
-		cdc_journal_read(splice->journal, change->first->key, change->first->stamp.version);
+	const CdcEntry *first = change->first;
+	List *tail = change->may_be_late ? cdc_journal_read(splice->journal, first->key, first->stamp.version) : change->entries;
 	bool late =
-		list_length(tail) > change->count || (base != NULL && !base->nulls[splice->to_place]);
+		list_length(tail) > list_length(change->entries) || (base != NULL && !base->nulls[splice->to_place]);
 	int first_insert = list_length(splice->inserts);
 
 	splice->change = change;

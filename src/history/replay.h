@@ -12,9 +12,11 @@
 typedef struct CdcKeyEntries
 {
 	const CdcEntry *first;
-	int count;
-	CdcRow *probe;	/* the key and the first version, as a history row */
-	CdcRow *target; /* the target's row now, if it has been fetched */
+	List *entries;
+	bool has_past;	  /* false if the journal has no others */
+	bool may_be_late; /* false if it has none from the first one's version on */
+	CdcRow *probe;	  /* the key and the first version, as a history row */
+	CdcRow *target;	  /* the target's row now, if it has been fetched */
 } CdcKeyEntries;
 
 typedef struct CdcSplice

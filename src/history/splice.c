@@ -31,18 +31,20 @@ record_entries(CdcSplice *splice, List *entries)
 	list_sort(entries, compare_entries);
 	foreach(cell, entries)
 	{
-		const CdcEntry *entry = lfirst(cell);
+		CdcEntry *entry = lfirst(cell);
 		CdcKeyEntries *change = changes ? llast(changes) : NULL;
 
 		if (change == NULL || !cdc_bytes_equal(change->first->key, entry->key))
 		{
 			change = palloc0(sizeof(CdcKeyEntries));
 			change->first = entry;
+			change->has_past = cdc_journal_may_have(splice->journal, entry->key, CDC_NO_BYTES);
+			change->may_be_late = change->has_past && cdc_journal_may_have(splice->journal, entry->key, entry->stamp.version);
 			changes = lappend(changes, change);
 		}
 		else if (compare_entries(cell - 1, cell) == 0)
 			continue;
-		change->count++;
+		change->entries = lappend(change->entries, entry);
 		cdc_journal_write(splice->journal, entry);
 	}
 	cdc_map_flush(splice->journal);

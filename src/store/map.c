@@ -150,6 +150,19 @@ cdc_map_seek(CdcMap *map, CdcBytes key)
 	return entry;
 }
 
+/* False if no stored key has the prefix, from the key sought last on, which has it. */
+bool
+cdc_map_may_continue(const CdcMap *map, CdcBytes prefix)
+{
+	const Pack *pack = map->last;
+	CdcBytes rest = pack->entries;
+
+	if (pack->last->offset == rest.len)
+		return cdc_bytes_start_with(pack->upto, prefix);
+	(void) cdc_get_raw(&rest, pack->last->offset);
+	return cdc_bytes_start_with(cdc_get_bytes(&rest), prefix);
+}
+
 /* Sets an entry to a copy of the value. */
 void
 cdc_map_set(CdcMap *map, CdcMapEntry *entry, CdcBytes value)

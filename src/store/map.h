@@ -43,6 +43,7 @@ typedef bool (*CdcMapVisitor)(CdcBytes key, CdcBytes value, void *arg);
 
 extern CdcMap *cdc_map_open(CdcMapKind kind, int32 target_id, Snapshot snapshot);
 extern CdcMapEntry *cdc_map_seek(CdcMap *map, CdcBytes key);
+extern bool cdc_map_may_continue(const CdcMap *map, CdcBytes prefix);
 extern void cdc_map_set(CdcMap *map, CdcMapEntry *entry, CdcBytes value);
 extern void cdc_map_visit(CdcMap *map, CdcBytes from, CdcMapVisitor visitor, void *arg);
 extern void cdc_map_flush(CdcMap *map);
