@@ -215,6 +215,31 @@ get_number_text(CdcBytes *in)
 	return text.data;
 }
 
+/* Reads a positive whole number of up to 18 digits, as most are.  Leaves any other unread. */
+static bool
+get_whole_number(CdcBytes *in, StringInfo value)
+{
+	CdcBytes rest = *in;
+	int exponent = cdc_get_byte(&rest) - LEAD_UNIT;
+	bool more = true;
+	int64 number = 0;
+
+	if (exponent < 1 || exponent > 9)
+		return false;
+	while (exponent-- > 0)
+	{
+		uint8 digit = more ? cdc_get_byte(&rest) : 0;
+
+		number = number * 100 + digit / 2;
+		more = digit % 2 == 1;
+	}
+	if (more)
+		return false;
+	cdc_put_integer(value, CDC_TAG_INT, number);
+	*in = rest;
+	return true;
+}
+
 static void
 get_number(CdcBytes *in, StringInfo value)
 {
@@ -258,7 +283,8 @@ cdc_get_ordered(CdcBytes *in, CdcTag tag, StringInfo value)
 	switch (cdc_tag_kind(tag))
 	{
 		case CDC_KIND_NUMBER:
-			get_number(in, value);
+			if (tag != CDC_TAG_INT || !get_whole_number(in, value))
+				get_number(in, value);
 			break;
 		case CDC_KIND_TIME:
 			get_time(in, tag, value);
