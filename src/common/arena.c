@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <sys/mman.h>
-
 #include "miscadmin.h"
 
 #include "common/arena.h"
@@ -14,22 +12,6 @@
 #define SMALL_BLOCK_SIZE (96 * 1024) /* malloc uses these again without asking the kernel */
 #define SMALL_ARENA_SIZE (4 * 1024 * 1024)
 #define LARGE_BLOCK_SIZE (32 * 1024 * 1024)
-#define HUGE_PAGE_SIZE (2 * 1024 * 1024)
-
-/* In ordinary pages, faults and address translation are a tenth of a large call. */
-void *
-cdc_allocate_large(MemoryContext context, Size size)
-{
-	char *memory = MemoryContextAllocHuge(context, size);
-
-#ifdef MADV_HUGEPAGE
-	Size lead = TYPEALIGN(HUGE_PAGE_SIZE, memory) - (uintptr_t) memory;
-
-	if (size >= lead + HUGE_PAGE_SIZE)
-		(void) madvise(memory + lead, TYPEALIGN_DOWN(HUGE_PAGE_SIZE, size - lead), MADV_HUGEPAGE);
-#endif
-	return memory;
-}
 
 static Size
 next_block_size(const CdcArena *arena, Size limit)
@@ -63,7 +45,7 @@ cdc_arena_extend(CdcArena *arena, Size needed, Size other_memory)
 		}
 		cdc_arena_free(arena);
 	}
-	block = cdc_allocate_large(arena->context, offsetof(CdcBlock, data) + size);
+	block = MemoryContextAllocHuge(arena->context, offsetof(CdcBlock, data) + size);
 	block->next = NULL;
 	block->used = 0;
 	block->size = size;

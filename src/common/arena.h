@@ -26,7 +26,6 @@ typedef struct CdcArena
 extern bool cdc_arena_extend(CdcArena *arena, Size needed, Size other_memory);
 extern void cdc_arena_empty(CdcArena *arena);
 extern void cdc_arena_free(CdcArena *arena);
-extern void *cdc_allocate_large(MemoryContext context, Size size);
 
 static inline CdcArena
 cdc_arena_begin(void)

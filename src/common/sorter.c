@@ -49,7 +49,7 @@ static void
 sort_in_memory(CdcSorter *sorter)
 {
 	CdcHandle *handle =
-		cdc_allocate_large(sorter->arena.context, sizeof(CdcHandle) * sorter->count);
+		MemoryContextAllocHuge(sorter->arena.context, sizeof(CdcHandle) * sorter->count);
 
 	sorter->handles = handle;
 	for (const CdcBlock *block = sorter->arena.first; block != NULL; block = block->next)
