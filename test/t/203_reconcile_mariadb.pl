@@ -17,6 +17,8 @@ plan skip_all => 'this PostgreSQL has no mysql_fdw'
   unless $node->safe_psql('postgres',
 	"SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'");
 plan skip_all => 'MariaDB is not installed' unless -x $MARIADBD;
+plan skip_all => 'AddressSanitizer refuses the way mysql_fdw loads its client library'
+  if $ENV{ASAN_OPTIONS};
 
 my $dir = PostgreSQL::Test::Utils::tempdir_short();
 my $port = PostgreSQL::Test::Cluster::get_free_port();
