@@ -81,7 +81,7 @@ SELECT target, applied, stale, duplicates FROM cdc.apply() ORDER BY target::text
 SELECT * FROM orders ORDER BY id;
 SELECT status, amount, valid_from, valid_to FROM orders_history WHERE id = 1 ORDER BY valid_from;
 SELECT * FROM totals;
-SELECT event_id FROM cdc.held;
+SELECT event_id FROM cdc.held WHERE target = 'orders'::regclass;
 SQL
 orders|2|1|1
 totals|1|0|1
@@ -92,6 +92,33 @@ paid|6|20|30
 shipped|6|30|
 1|7
 held
+EXPECTED
+
+	is($node->safe_psql($database, <<'SQL'), <<'EXPECTED' =~ s/\n\z//r, "$label keeps the rest");
+SET client_min_messages = error;
+SELECT duplicates FROM cdc.merge('kinds', 'kinds_landed', version => 'changed');
+SELECT FROM cdc.stage('kinds', 'parent', timestamptz '2024-03-02Z', 'insert', '{"name": "late", "day": "2024-01-01"}');
+CREATE TABLE tools (id integer PRIMARY KEY);
+SELECT FROM cdc.register('tools');
+SELECT FROM cdc.retry();
+INSERT INTO cdc.messages (format, message) VALUES
+    ('wal2json', '{"action": "I", "xid": 7, "lsn": "0/10", "schema": "public", "table": "parts", "columns": [{"name": "id", "value": 1}, {"name": "name", "value": "bolt"}]}'),
+    ('wal2json', '{"action": "I", "xid": 7, "lsn": "0/20", "schema": "public", "table": "parts", "columns": [{"name": "id", "value": 2}, {"name": "name", "value": "nut"}]}');
+SELECT target, applied, duplicates FROM cdc.apply() WHERE applied > 0 ORDER BY target::text;
+SELECT FROM cdc.resume();
+SELECT cdc.send('mail', '"welcome"', dedupe => 'welcome 1');
+SELECT payload FROM cdc.claim('mail', 10);
+SELECT payload, state FROM cdc.commands ORDER BY id;
+SQL
+1
+kinds|1|0
+lines|1|0
+parts|1|1
+tools|1|0
+1
+"welcome"
+"welcome"|running
+"receipt"|blocked
 EXPECTED
 	return;
 }
