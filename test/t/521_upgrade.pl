@@ -69,6 +69,11 @@ sub state_ok
 {
 	my ($database, $label) = @_;
 
+	# The dump may be older than these rows live.
+	$node->safe_psql($database, <<'SQL');
+UPDATE cdc.outbox_dedupe SET sent_at = now();
+UPDATE cdc.notes SET expires_at = now() + interval '1 day';
+SQL
 	is($node->safe_psql($database, <<'SQL'), <<'EXPECTED' =~ s/\n\z//r, "$label keeps the state");
 SET client_min_messages = error;
 INSERT INTO cdc.inbox (target, event_id, version, op, data) VALUES
