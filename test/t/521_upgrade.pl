@@ -23,8 +23,11 @@ run_in('.', qw(cp -r .), $source);
 $postgres->make_install($source, 'MODULE_big=');
 
 local $ENV{PATH} = "$postgres->{bindir}:$ENV{PATH}";
+
+# A dump names the role that sent its messages.
+local $ENV{PGUSER} = 'postgres';
 my $node = PostgreSQL::Test::Cluster->new('main');
-$node->init(extra => [qw(--encoding=UTF8 --no-locale)]);
+$node->init(extra => [qw(--encoding=UTF8 --no-locale --username=postgres)]);
 $node->start;
 
 sub database_with
