@@ -77,7 +77,8 @@ extern bool cdc_lock_target(Oid relid, bool wait);
 extern CdcRegistration *cdc_registration_create(Oid relid);
 extern CdcRegistration *cdc_registration_read(Oid relid, Snapshot snapshot);
 extern CdcRegistration *cdc_registration_load(Oid relid);
-extern CdcBytes cdc_version_of_column(CdcRegistration *reg, CdcType *type, Datum value, bool isnull);
+extern CdcBytes cdc_version_of_column(CdcRegistration *reg, CdcType *type, Datum value,
+									  bool isnull);
 extern bool cdc_is_registered(Oid relid);
 extern List *cdc_registered_targets(Snapshot snapshot);
 extern Oid cdc_history_target(Oid history);

@@ -230,7 +230,8 @@ swap_to_little_endian(char *words, int len)
 static CdcBytes
 output_text(CdcType *type, Datum datum)
 {
-	CdcBytes text;
+	char *text;
+	int len;
 
 	if (type->output == NULL)
 	{
@@ -240,10 +241,9 @@ output_text(CdcType *type, Datum datum)
 		getTypeOutputInfo(type->base, &function, &varlena);
 		type->output = lookup_function(type, function);
 	}
-	text = cdc_string_bytes(OutputFunctionCall(type->output, datum));
-	if (type->base == BPCHAROID)
-		text.len = bpchartruelen(unconstify(char *, text.data), text.len);
-	return text;
+	text = OutputFunctionCall(type->output, datum);
+	len = (int) strlen(text);
+	return cdc_bytes(text, type->base == BPCHAROID ? bpchartruelen(text, len) : len);
 }
 
 /* The part of cdc_put_value for what is no integer underneath. */

@@ -71,7 +71,8 @@ extern char *cdc_value_text(CdcBytes value);
 static inline void
 cdc_put_tagged(StringInfo buf, CdcTag tag, CdcBytes payload)
 {
-	char *out = cdc_write_varint(cdc_reserve(buf, CDC_MAX_VARINT + 1 + payload.len), payload.len + 1);
+	int len = 1 + payload.len;
+	char *out = cdc_write_varint(cdc_reserve(buf, CDC_MAX_VARINT + len), len);
 
 	*out++ = (char) tag;
 	cdc_written(buf, cdc_write_raw(out, payload));

@@ -16,8 +16,9 @@
 static Size
 next_block_size(const CdcArena *arena, Size limit)
 {
-	Size size = arena->size < SMALL_ARENA_SIZE ? Min(arena->size + MIN_BLOCK_SIZE, SMALL_BLOCK_SIZE) :
-												 Min(arena->size * 2, LARGE_BLOCK_SIZE);
+	Size size = arena->size < SMALL_ARENA_SIZE ?
+					Min(arena->size + MIN_BLOCK_SIZE, SMALL_BLOCK_SIZE) :
+					Min(arena->size * 2, LARGE_BLOCK_SIZE);
 
 	return Min(size, limit / 8);
 }

@@ -114,7 +114,8 @@ cdc_sorter_put(CdcSorter *sorter, CdcBytes key, CdcBytes record)
 	char *end;
 
 	Assert(!sorter->reading && key.len <= PG_UINT16_MAX);
-	while (!(item = cdc_arena_add(&sorter->arena, INTALIGN(size), sorter->count * sizeof(CdcHandle))))
+	while (!(item = cdc_arena_add(&sorter->arena, INTALIGN(size),
+								  sorter->count * sizeof(CdcHandle))))
 		spill(sorter);
 	SET_VARSIZE(item, size);
 	end = cdc_write_raw(cdc_write_raw(VARDATA(item), key), record);

@@ -12,6 +12,7 @@
 extern void cdc_dedupe_add(CdcRound *round, int64 seq, const CdcReceipt *receipt,
 						   const CdcHold *hold, StringInfo scratch);
 extern void cdc_dedupe(CdcRun *run);
-extern bool cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version, const CdcCause *cause);
+extern bool cdc_is_repeat(CdcRun *run, const CdcHold *event, CdcBytes version,
+						  const CdcCause *cause);
 
 #endif

@@ -31,7 +31,8 @@ put_cause(StringInfo buf, const CdcCause *cause)
 	ListCell *cell;
 
 	cdc_put_byte(buf, (cause->again ? CAUSE_AGAIN : 0) | (cause->suspect ? CAUSE_SUSPECT : 0) |
-						  (cause->waits_on_key ? CAUSE_WAITS_ON_KEY : 0) | (cause->altered ? CAUSE_ALTERED : 0));
+						  (cause->waits_on_key ? CAUSE_WAITS_ON_KEY : 0) |
+						  (cause->altered ? CAUSE_ALTERED : 0));
 	cdc_put_varint(buf, cause->batch);
 	put_string(buf, cause->reason);
 	put_string(buf, cause->detail);
@@ -50,7 +51,10 @@ cdc_get_cause(CdcBytes *in)
 {
 	uint8 flags = cdc_get_byte(in);
 	CdcCause cause = {
-		.again = (flags & CAUSE_AGAIN) != 0, .suspect = (flags & CAUSE_SUSPECT) != 0, .waits_on_key = (flags & CAUSE_WAITS_ON_KEY) != 0, .altered = (flags & CAUSE_ALTERED) != 0};
+		.again = (flags & CAUSE_AGAIN) != 0,
+		.suspect = (flags & CAUSE_SUSPECT) != 0,
+		.waits_on_key = (flags & CAUSE_WAITS_ON_KEY) != 0,
+		.altered = (flags & CAUSE_ALTERED) != 0};
 
 	cause.batch = (int64) cdc_get_varint(in);
 	cause.reason = get_string(in);

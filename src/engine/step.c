@@ -60,7 +60,8 @@ version_of_row(CdcTarget *target, const CdcRow *row)
 {
 	CdcColumn *column = &target->columns[target->version_column];
 
-	return cdc_version_of_column(target->reg, &column->type, row->values[column->attnum - 1], row->nulls[column->attnum - 1]);
+	return cdc_version_of_column(target->reg, &column->type, row->values[column->attnum - 1],
+								 row->nulls[column->attnum - 1]);
 }
 
 /* A row that no event made is older than all of them, or as old as its version column. */

@@ -203,7 +203,8 @@ rewind_to(CdcSplice *splice, const CdcRow *base, bool late)
 		splice->target->flag_column < 0)
 		since = first->cleared;
 	splice->row = NULL;
-	foreach(cell, splice->change->has_past ? cdc_journal_read(splice->journal, first->key, since) : NIL)
+	foreach(cell,
+			splice->change->has_past ? cdc_journal_read(splice->journal, first->key, since) : NIL)
 	{
 		if (cdc_bytes_compare(((CdcEntry *) lfirst(cell))->stamp.version, first->stamp.version) < 0)
 			replay_entry(splice, lfirst(cell));
@@ -222,9 +223,11 @@ void
 cdc_replay_key(CdcSplice *splice, const CdcKeyEntries *change, CdcRow *base)
 {
 	const CdcEntry *first = change->first;
-	List *tail = change->may_be_late ? cdc_journal_read(splice->journal, first->key, first->stamp.version) : change->entries;
-	bool late =
-		list_length(tail) > list_length(change->entries) || (base != NULL && !base->nulls[splice->to_place]);
+	List *tail = change->may_be_late ?
+					 cdc_journal_read(splice->journal, first->key, first->stamp.version) :
+					 change->entries;
+	bool late = list_length(tail) > list_length(change->entries) ||
+				(base != NULL && !base->nulls[splice->to_place]);
 	int first_insert = list_length(splice->inserts);
 
 	splice->change = change;

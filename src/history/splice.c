@@ -39,7 +39,9 @@ record_entries(CdcSplice *splice, List *entries)
 			change = palloc0(sizeof(CdcKeyEntries));
 			change->first = entry;
 			change->has_past = cdc_journal_may_have(splice->journal, entry->key, CDC_NO_BYTES);
-			change->may_be_late = change->has_past && cdc_journal_may_have(splice->journal, entry->key, entry->stamp.version);
+			change->may_be_late =
+				change->has_past &&
+				cdc_journal_may_have(splice->journal, entry->key, entry->stamp.version);
 			changes = lappend(changes, change);
 		}
 		else if (compare_entries(cell - 1, cell) == 0)

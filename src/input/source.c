@@ -214,7 +214,8 @@ cdc_source_describe(CdcRun *run, const CdcMergeOptions *options)
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("a table cannot be merged into itself"),
 				 errhint("The target comes first, then the source.")));
-	matcher.fields = palloc0(sizeof(CdcSourceField *) * (RelationGetNumberOfAttributes(matcher.rel) + 1));
+	matcher.fields =
+		palloc0(sizeof(CdcSourceField *) * (RelationGetNumberOfAttributes(matcher.rel) + 1));
 	initStringInfo(&matcher.select);
 
 	foreach(cell, cdc_sql_names(options->ignore_columns, "ignore_columns"))
