@@ -89,7 +89,7 @@ SELECT target, applied, stale, duplicates FROM cdc.apply() ORDER BY target::text
 SELECT * FROM orders ORDER BY id;
 SELECT status, amount, valid_from, valid_to FROM orders_history WHERE id = 1 ORDER BY valid_from;
 SELECT * FROM totals;
-SELECT event_id FROM cdc.held WHERE target = 'orders'::regclass;
+SELECT event_id, reason FROM cdc.held ORDER BY id;
 SQL
 orders|2|1|1
 totals|1|0|1
@@ -99,7 +99,9 @@ new|5|10|20
 paid|6|20|30
 shipped|6|30|
 1|7
-held
+held|constraint
+7d444840-9dc0-11d1-b245-5ffdce74fad2|constraint
+|no_route
 EXPECTED
 
 	is($node->safe_psql($database, <<'SQL'), <<'EXPECTED' =~ s/\n\z//r, "$label keeps the rest");
