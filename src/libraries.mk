@@ -21,7 +21,8 @@ SHLIB_LINK += $(shell $(PKG_CONFIG) --libs $(OPTIONAL_PACKAGES))
 endif
 
 # The stamp is named after the choice, so that another choice builds them again.
-OPTIONAL_USERS = src/common/curl.o src/outbox/http.o src/outbox/kafka.o $(filter src/kafka/%,$(OBJS))
+OPTIONAL_USERS = src/common/curl.o src/common/rdkafka.o src/outbox/http.o src/outbox/kafka.o \
+	$(filter src/kafka/%,$(OBJS))
 OPTIONAL_STAMP := .build/with-curl-$(WITH_CURL)-kafka-$(WITH_KAFKA)
 $(OPTIONAL_USERS): override CPPFLAGS += $(OPTIONAL_CPPFLAGS)
 $(OPTIONAL_USERS): $(OPTIONAL_STAMP)

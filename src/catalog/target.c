@@ -284,6 +284,17 @@ cdc_target_become_owner(const CdcTarget *target, CdcScope *scope)
 	cdc_scope_become(scope, target->rel->rd_rel->relowner, RelationGetNamespace(target->rel));
 }
 
+/* For a query that reads all of the target's rows. */
+void
+cdc_target_begin_reading(const CdcTarget *target, CdcScope *scope)
+{
+	cdc_target_become_owner(target, scope);
+	cdc_scope_pin_formats(scope);
+	cdc_scope_set(scope, "max_parallel_workers_per_gather", "0");
+	if (cdc_is_distributed(target))
+		cdc_scope_for_citus(scope);
+}
+
 static int
 compare_name(const char *column, CdcBytes name)
 {

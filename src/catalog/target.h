@@ -61,6 +61,7 @@ extern bool cdc_target_fits(const CdcRegistration *reg);
 extern void cdc_target_close(CdcTarget *target);
 extern void cdc_target_reopen(CdcTarget *target);
 extern void cdc_target_become_owner(const CdcTarget *target, CdcScope *scope);
+extern void cdc_target_begin_reading(const CdcTarget *target, CdcScope *scope);
 extern int cdc_target_find_column(const CdcTarget *target, CdcBytes field);
 extern int cdc_column_number(const CdcTarget *target, AttrNumber attnum);
 extern int cdc_option_column(CdcTarget *target, const char *name, const char *option);

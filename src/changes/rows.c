@@ -61,11 +61,7 @@ scan_rows(RowScan *scan, Snapshot snapshot)
 						 cdc_rows_table(target->rel));
 	CdcScope scope;
 
-	cdc_target_become_owner(target, &scope);
-	cdc_scope_pin_formats(&scope);
-	cdc_scope_set(&scope, "max_parallel_workers_per_gather", "0");
-	if (cdc_is_distributed(target))
-		cdc_scope_for_citus(&scope);
+	cdc_target_begin_reading(target, &scope);
 	if (snapshot != NULL && cdc_states_have_snapshots(target))
 		cdc_sql_read_at(sql, snapshot, take_row, scan);
 	else

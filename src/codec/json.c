@@ -337,3 +337,12 @@ cdc_json_parse(CdcBytes text)
 		return NULL;
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(cdc_bytes_string(text))));
 }
+
+/* An object with one field. */
+Jsonb *
+cdc_json_object(const char *name, const char *text)
+{
+	JsonbPair pair = {cdc_json_string(cdc_string_bytes(name)), cdc_json_string(cdc_string_bytes(text))};
+
+	return JsonbValueToJsonb(&(JsonbValue){.type = jbvObject, .val.object = {1, &pair}});
+}

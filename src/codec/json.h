@@ -31,6 +31,7 @@ extern JsonbValue cdc_value_json(CdcBytes value, bool literal);
 extern JsonbValue cdc_json_string(CdcBytes text);
 extern char *cdc_json_text(Jsonb *json);
 extern Jsonb *cdc_json_parse(CdcBytes text);
+extern Jsonb *cdc_json_object(const char *name, const char *text);
 
 /* False for NULL and for JSON null. */
 static inline bool

@@ -291,6 +291,11 @@ note_destination(CdcIngest *ingest, const CdcDecodedRow *decoded)
 	MemoryContext old;
 	ListCell *cell;
 
+	if (decoded->desc->is_listed)
+		return;
+	decoded->desc->is_listed = true;
+
+	/* Another feed or epoch of the target may have come first. */
 	foreach(cell, ingest->destinations)
 	{
 		if (((CdcDestination *) lfirst(cell))->target == decoded->desc->reg->relid)

@@ -1,23 +1,17 @@
 /*
  * client.c
  *	  librdkafka's simple consumer.
- *
- * As in outbox/kafka.c, the library's threads call nothing of ours and wake us through a pipe,
- * and its messages are cut short or left out because they can quote its configuration.
  */
 #include "postgres.h"
 
 #ifdef CDC_WITH_KAFKA
-
-#include <fcntl.h>
-#include <librdkafka/rdkafka.h>
-#include <unistd.h>
 
 #include "lib/ilist.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
 #include "codec/options.h"
+#include "common/rdkafka.h"
 #include "kafka/client.h"
 #include "subscription/runner.h"
 
@@ -80,16 +74,11 @@ static dlist_head clients = DLIST_STATIC_INIT(clients);
 static const char *
 set_users_property(rd_kafka_conf_t *conf, const CdcProperty *property)
 {
-	char unused[1];
-
 	for (int i = 0; i < (int) lengthof(allowed_properties); i++)
 	{
 		if (cdc_wildcard_match(cdc_string_bytes(allowed_properties[i]),
 							   cdc_string_bytes(property->name)))
-			return rd_kafka_conf_set(conf, property->name, property->value, unused,
-									 sizeof(unused)) == RD_KAFKA_CONF_OK ?
-					   NULL :
-					   "librdkafka does not accept it, or its value.";
+			return cdc_rdkafka_set(conf, property->name, property->value);
 	}
 	return "Only properties for security, connections and fetching may be set. Offsets are kept in the "
 		   "database, so there is no consumer group; the option \"start\" says where to begin.";
@@ -101,24 +90,15 @@ make_conf(const char *brokers, Jsonb *secrets)
 	List *properties = cdc_option_properties(secrets, "config");
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
 	ListCell *cell;
-	char unused[1];
 
-	(void) rd_kafka_conf_set(conf, "bootstrap.servers", brokers, unused, sizeof(unused));
+	(void) cdc_rdkafka_set(conf, "bootstrap.servers", brokers);
 	for (int i = 0; i < (int) lengthof(our_properties); i++)
-		(void) rd_kafka_conf_set(conf, our_properties[i][0], our_properties[i][1], unused,
-								 sizeof(unused));
+		(void) cdc_rdkafka_set(conf, our_properties[i][0], our_properties[i][1]);
 	foreach(cell, properties)
 	{
 		const CdcProperty *property = lfirst(cell);
-		const char *problem = set_users_property(conf, property);
 
-		if (problem == NULL)
-			continue;
-		rd_kafka_conf_destroy(conf);
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("cannot set Kafka property \"%.*s\"", (int) strcspn(property->name, "=: "), property->name),
-				 errdetail_internal("%s", problem)));
+		cdc_rdkafka_check(conf, property->name, set_users_property(conf, property));
 	}
 	return conf;
 }
@@ -180,9 +160,7 @@ close_client(void *arg)
 		rd_kafka_queue_destroy(client->queue);
 		rd_kafka_destroy(client->handle);
 	}
-	(void) close(client->pipe[0]);
-	(void) close(client->pipe[1]);
-	client->pipe[0] = -1;
+	cdc_wake_pipe_close(client->pipe);
 }
 
 /* Their threads must not be running while the process exits. */
@@ -193,15 +171,13 @@ close_all(int code, Datum arg)
 		close_client(dlist_head_element(CdcKafkaClient, node, &clients));
 }
 
-/* That all brokers are down follows any other error, and says less. */
 static void
 note_error(rd_kafka_t *handle, int code, const char *reason, void *arg)
 {
 	CdcKafkaClient *client = arg;
 
 	client->is_cut_off |= code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
-	if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || !client->last_error)
-		client->last_error = code;
+	cdc_rdkafka_note_error(&client->last_error, code);
 }
 
 static CdcKafkaClient *
@@ -213,13 +189,7 @@ create_client(void)
 	if (!closes_at_exit)
 		on_proc_exit(close_all, 0);
 	closes_at_exit = true;
-	if (pipe(client->pipe) != 0)
-		ereport(ERROR, (errcode_for_file_access(), errmsg("could not create pipe: %m")));
-	for (int i = 0; i < 2; i++)
-	{
-		(void) pg_set_noblock(client->pipe[i]);
-		(void) fcntl(client->pipe[i], F_SETFD, FD_CLOEXEC);
-	}
+	cdc_wake_pipe_open(client->pipe);
 	client->context = CurrentMemoryContext;
 	client->callback = (MemoryContextCallback){close_client, client};
 	MemoryContextRegisterResetCallback(client->context, &client->callback);
@@ -233,7 +203,6 @@ cdc_client_open(const char *brokers, Jsonb *secrets)
 {
 	CdcKafkaClient *client = create_client();
 	rd_kafka_conf_t *conf = make_conf(brokers, secrets);
-	rd_kafka_queue_t *errors;
 	char reason[256];
 
 	rd_kafka_conf_set_log_cb(conf, NULL);
@@ -249,9 +218,7 @@ cdc_client_open(const char *brokers, Jsonb *secrets)
 	}
 	client->queue = rd_kafka_queue_new(client->handle);
 	rd_kafka_queue_io_event_enable(client->queue, client->pipe[1], "", 1);
-	errors = rd_kafka_queue_get_main(client->handle);
-	rd_kafka_queue_io_event_enable(errors, client->pipe[1], "", 1);
-	rd_kafka_queue_destroy(errors);
+	cdc_wake_pipe_attach(client->pipe, client->handle);
 	return client;
 }
 
@@ -277,10 +244,7 @@ report(const char *what, rd_kafka_resp_err_t code)
 void
 cdc_client_poll(CdcKafkaClient *client)
 {
-	char bytes[64];
-
-	while (read(client->pipe[0], bytes, sizeof(bytes)) > 0)
-		;
+	cdc_wake_pipe_drain(client->pipe);
 	while (rd_kafka_poll(client->handle, 0) > 0)
 		;
 	if (client->is_cut_off)

@@ -95,14 +95,12 @@ describe_partitions(CdcRunner *runner, void *arg)
 	foreach(cell, consumer->partitions)
 	{
 		CdcPartition *partition = lfirst(cell);
-		CdcBytes topic = cdc_string_node(cdc_string_bytes(partition->at.topic))->raw;
 
 		partition->origin = cdc_string_bytes(psprintf("%s/%d", partition->at.topic, partition->at.number));
 		if (before != NULL && strcmp(before->at.topic, partition->at.topic) == 0)
 			partition->options = before->options;
 		else
-			partition->options = cdc_amend_options(
-				common, cdc_json_parse(cdc_string_bytes(psprintf("{\"topic\": %.*s}", topic.len, topic.data))));
+			partition->options = cdc_amend_options(common, cdc_json_object("topic", partition->at.topic));
 		before = partition;
 	}
 }
@@ -235,7 +233,7 @@ ingest_batch(CdcSubscription *sub, Consumer *consumer)
 }
 
 static bool
-has_reached(const Consumer *consumer, bool goal_is_enough)
+has_reached_goal(const Consumer *consumer)
 {
 	ListCell *cell;
 
@@ -243,10 +241,25 @@ has_reached(const Consumer *consumer, bool goal_is_enough)
 	{
 		const CdcPartition *partition = lfirst(cell);
 
-		if (partition->next_offset < (goal_is_enough ? partition->goal : partition->end_offset))
+		if (partition->next_offset < partition->goal)
 			return false;
 	}
-	return consumer->goal_as_of != 0 || !goal_is_enough;
+	return consumer->goal_as_of != 0;
+}
+
+static bool
+has_backlog(const Consumer *consumer)
+{
+	ListCell *cell;
+
+	foreach(cell, consumer->partitions)
+	{
+		const CdcPartition *partition = lfirst(cell);
+
+		if (partition->next_offset < partition->end_offset)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -258,23 +271,23 @@ save(CdcRunner *runner, void *arg)
 	if (consumer->count > 0)
 		ingest_batch(sub, consumer);
 	cdc_partitions_save(consumer->known);
-	if (consumer->count > 0 || has_reached(consumer, true))
+	if (consumer->count > 0 || has_reached_goal(consumer))
 		cdc_runner_succeeded(runner);
-	if (has_reached(consumer, true))
+	if (has_reached_goal(consumer))
 	{
 		cdc_kafka_apply_failed(sub, consumer->goal_ask > consumer->answered);
 		sub->current_as_of = consumer->goal_as_of;
 		sub->answered = consumer->answered = consumer->goal_ask;
 		consumer->goal_as_of = 0;
 	}
-	sub->caught_up = has_reached(consumer, false) && !consumer->has_more;
+	sub->caught_up = !has_backlog(consumer) && !consumer->has_more;
 }
 
 /* False if it has to wait for its turn. */
 static bool
 commit(CdcRunner *runner, Consumer *consumer)
 {
-	bool answers = consumer->goal_ask > consumer->answered && has_reached(consumer, true);
+	bool answers = consumer->goal_ask > consumer->answered && has_reached_goal(consumer);
 
 	if (consumer->is_unsaved &&
 		!cdc_runner_transaction(runner, answers ? CDC_DURABLE : 0, save, consumer))
@@ -324,11 +337,14 @@ cdc_kafka_step(CdcRunner *runner)
 		is_idle = consumer->count == 0;
 	}
 	if (consumer->count > 0 && !consumer->has_more)
-		consumer->batch_at = cdc_in_ms(has_reached(consumer, false) ? PACE_MS : BACKLOG_PACE_MS);
+		consumer->batch_at = cdc_in_ms(has_backlog(consumer) ? BACKLOG_PACE_MS : PACE_MS);
 	runner->socket = is_idle ? cdc_client_socket(consumer->client) : PGINVALID_SOCKET;
-	if (commit(runner, consumer))
-		cdc_runner_due(runner, is_survey_due(runner, consumer) ? 0 : is_idle ? consumer->survey_at :
-																			   consumer->batch_at);
+	if (!commit(runner, consumer))
+		return;
+	if (is_survey_due(runner, consumer))
+		cdc_runner_due(runner, 0);
+	else
+		cdc_runner_due(runner, is_idle ? consumer->survey_at : consumer->batch_at);
 }
 
 #endif

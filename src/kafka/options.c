@@ -85,8 +85,7 @@ static void
 hide_registry_login(CdcSubscription *sub, Jsonb *options)
 {
 	char *shown = cdc_registry_check(options);
-	CdcBytes url = cdc_string_node(cdc_string_bytes(shown))->raw;
-	Jsonb *change = cdc_json_parse(cdc_string_bytes(psprintf("{\"schema_registry\": %.*s}", url.len, url.data)));
+	Jsonb *change = cdc_json_object("schema_registry", shown);
 
 	sub->has_secrets |= strstr(shown, CDC_HIDDEN) != NULL;
 	sub->options = DatumGetJsonbP(

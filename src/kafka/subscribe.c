@@ -39,10 +39,9 @@ configure(CdcSubscription *sub, Jsonb *options, bool source_changes)
 
 #else
 
-#define step cdc_kafka_step
+#include "common/rdkafka.h"
 
-#define MAX_TOPIC_BYTES 249
-#define TOPIC_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define step cdc_kafka_step
 
 typedef struct FirstLook
 {
@@ -59,11 +58,10 @@ check_topics(const List *patterns)
 	foreach(cell, patterns)
 	{
 		char *pattern = lfirst(cell);
-		size_t length = strlen(pattern);
 
 		if (cdc_is_topic_pattern(pattern))
 			(void) cdc_topic_matches("", list_make1(pattern));
-		else if (length == 0 || length > MAX_TOPIC_BYTES || strspn(pattern, TOPIC_LETTERS) < length)
+		else if (!cdc_is_topic_name(pattern))
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_NAME),
 					 errmsg("\"%s\" is not the name of a topic", cdc_clip(cdc_string_bytes(pattern))),

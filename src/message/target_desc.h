@@ -42,6 +42,7 @@ typedef struct CdcTargetDesc
 	int64 epoch;		/* when it began, in milliseconds since 1970; 0 for the first */
 	int64 epoch_end;	/* 0 for the last */
 	bool judges_values; /* it has checks or partitions */
+	bool is_listed;		/* among the statement's destinations */
 	List *fields;
 	int next_field; /* the likeliest to be asked for */
 

@@ -2,10 +2,6 @@
  * kafka.c
  *	  Kafka messages, through librdkafka.  Each handler has its own producer.
  *
- * The library's threads block all signals and call nothing of ours.  They write
- * to a pipe when there are reports, which we then take on our own thread.  Its
- * messages can quote its configuration, so they are cut short or left out.
- *
  * A broker accepts or refuses a whole batch, and the library reports that verdict
  * for each message in it.  So the messages of a refused batch are sent again, in
  * the same attempt, by a second client that puts one message in a batch.
@@ -20,18 +16,14 @@ const CdcTransport *const cdc_kafka_transport = NULL;
 
 #else
 
-#include <fcntl.h>
-#include <librdkafka/rdkafka.h>
-#include <unistd.h>
-
 #include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "common/rdkafka.h"
 #include "outbox/options.h"
 #include "outbox/wire.h"
 
-#define MAX_TOPIC_BYTES 249
 #define PRODUCER_IDLE_TIME (60 * USECS_PER_SEC)
 
 /* Older versions of librdkafka have no names for these errors. */
@@ -82,32 +74,14 @@ parse_address(const char *destination)
 {
 	char *text = pstrdup(destination + (pg_strncasecmp(destination, "kafka://", 8) == 0 ? 8 : 0));
 	char *slash = strchr(text, '/');
-	size_t length = slash ? strlen(slash + 1) : 0;
 
-	if (slash == text || length == 0 || length > MAX_TOPIC_BYTES || strchr(text, '@') != NULL ||
-		strspn(slash + 1, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-") < length)
+	if (slash == NULL || slash == text || strchr(text, '@') != NULL || !cdc_is_topic_name(slash + 1))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("invalid Kafka destination"),
 				 errhint("Write it as host:port,host:port/topic. Credentials go in the option \"config\".")));
 	*slash = '\0';
 	return (Address){text, slash + 1};
-}
-
-static const char *
-set_property(rd_kafka_conf_t *conf, const char *name, const char *value)
-{
-	char unused[1];
-
-	switch (rd_kafka_conf_set(conf, name, value, unused, sizeof(unused)))
-	{
-		case RD_KAFKA_CONF_OK:
-			return NULL;
-		case RD_KAFKA_CONF_UNKNOWN:
-			return "librdkafka has no such property.";
-		default:
-			return "librdkafka does not accept its value.";
-	}
 }
 
 static const char *
@@ -123,7 +97,7 @@ set_users_property(rd_kafka_conf_t *conf, const CdcProperty *property)
 	if ((strcmp(name, "acks") == 0 || strcmp(name, "request.required.acks") == 0) &&
 		pg_strcasecmp(property->value, "all") != 0 && strtol(property->value, NULL, 0) == 0)
 		return "Without acknowledgements, messages could be lost.";
-	return set_property(conf, property->name, property->value);
+	return cdc_rdkafka_set(conf, property->name, property->value);
 }
 
 /* The partitioner is that of Java's producers, so that a key lands where theirs would. */
@@ -135,23 +109,15 @@ make_conf(const CdcHandlerSettings *settings)
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
 	ListCell *cell;
 
-	(void) set_property(conf, "bootstrap.servers", address.brokers);
-	(void) set_property(conf, "client.id", "cdc_apply");
-	(void) set_property(conf, "partitioner", "murmur2_random");
-	(void) set_property(conf, "linger.ms", "1");
+	(void) cdc_rdkafka_set(conf, "bootstrap.servers", address.brokers);
+	(void) cdc_rdkafka_set(conf, "client.id", "cdc_apply");
+	(void) cdc_rdkafka_set(conf, "partitioner", "murmur2_random");
+	(void) cdc_rdkafka_set(conf, "linger.ms", "1");
 	foreach(cell, properties)
 	{
 		const CdcProperty *property = lfirst(cell);
-		const char *problem = set_users_property(conf, property);
 
-		if (problem == NULL)
-			continue;
-		rd_kafka_conf_destroy(conf);
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("cannot set Kafka property \"%.*s\"", (int) strcspn(property->name, "=: "),
-						property->name),
-				 errdetail_internal("%s", problem)));
+		cdc_rdkafka_check(conf, property->name, set_users_property(conf, property));
 	}
 	return conf;
 }
@@ -207,16 +173,11 @@ static rd_kafka_t *
 start_client(rd_kafka_conf_t *conf, char *reason, size_t size)
 {
 	rd_kafka_t *client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, size);
-	rd_kafka_queue_t *reports;
 
 	if (client == NULL)
-	{
 		rd_kafka_conf_destroy(conf);
-		return NULL;
-	}
-	reports = rd_kafka_queue_get_main(client);
-	rd_kafka_queue_io_event_enable(reports, report_pipe[1], "", 1);
-	rd_kafka_queue_destroy(reports);
+	else
+		cdc_wake_pipe_attach(report_pipe, client);
 	return client;
 }
 
@@ -253,7 +214,7 @@ produce_alone(Producer *producer, CdcFlight *flight)
 		rd_kafka_conf_t *conf = rd_kafka_conf_dup(producer->conf);
 		char unused[256];
 
-		(void) set_property(conf, "batch.num.messages", "1");
+		(void) cdc_rdkafka_set(conf, "batch.num.messages", "1");
 		producer->unbatched = start_client(conf, unused, sizeof(unused));
 	}
 	if (producer->unbatched != NULL)
@@ -278,38 +239,16 @@ report_delivery(rd_kafka_t *client, const rd_kafka_message_t *report, void *arg)
 	flight->outcome.permanent = was_alone && is_too_large(report->err);
 }
 
-/* That all brokers are down follows any other error, and says less. */
 static void
 report_error(rd_kafka_t *client, int code, const char *reason, void *arg)
 {
-	Producer *producer = arg;
-
-	if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || !producer->last_error)
-		producer->last_error = code;
+	cdc_rdkafka_note_error(&((Producer *) arg)->last_error, code);
 }
 
 static void
 drain_pipe(pgsocket socket, int events)
 {
-	char bytes[64];
-
-	while (read(socket, bytes, sizeof(bytes)) > 0)
-		;
-}
-
-static void
-open_pipe(void)
-{
-	if (report_pipe[0] < 0 && pipe(report_pipe) != 0)
-		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not create pipe: %m")));
-	for (int i = 0; i < 2; i++)
-	{
-		(void) pg_set_noblock(report_pipe[i]);
-		(void) fcntl(report_pipe[i], F_SETFD, FD_CLOEXEC);
-	}
-	(void) cdc_watch_socket(report_pipe[0], WL_SOCKET_READABLE, drain_pipe);
+	cdc_wake_pipe_drain(report_pipe);
 }
 
 static Producer *
@@ -320,10 +259,12 @@ create_producer(const CdcHandler *handler, const CdcHandlerSettings *settings)
 	Producer *producer;
 	char reason[256];
 
-	open_pipe();
+	if (report_pipe[0] < 0)
+		cdc_wake_pipe_open(report_pipe);
+	(void) cdc_watch_socket(report_pipe[0], WL_SOCKET_READABLE, drain_pipe);
 	conf = make_conf(settings);
 	producer = MemoryContextAllocZero(TopMemoryContext, sizeof(Producer));
-	(void) set_property(conf, "message.timeout.ms", timeout);
+	(void) cdc_rdkafka_set(conf, "message.timeout.ms", timeout);
 	rd_kafka_conf_set_log_cb(conf, NULL);
 	rd_kafka_conf_set_dr_msg_cb(conf, report_delivery);
 	rd_kafka_conf_set_error_cb(conf, report_error);
@@ -446,11 +387,7 @@ kafka_close(void)
 	if (report_pipe[0] < 0)
 		return;
 	(void) cdc_watch_socket(report_pipe[0], 0, NULL);
-	for (int i = 0; i < 2; i++)
-	{
-		(void) close(report_pipe[i]);
-		report_pipe[i] = -1;
-	}
+	cdc_wake_pipe_close(report_pipe);
 }
 
 static const CdcTransport transport = {.default_in_flight = 1000,

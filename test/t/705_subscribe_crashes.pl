@@ -3,10 +3,10 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Cdc::Subscription qw(start_publisher add_server sync same_rows table_states);
+use Cdc::Subscription qw(start_publisher add_server sync same_rows table_states
+  keep_running stop_running);
 use Cdc::Test qw(rounds pick between);
 use Cdc::Worker qw(start_worker_node await);
-use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
@@ -48,27 +48,6 @@ SELECT (SELECT sum(amount) FROM s.debit), (SELECT sum(amount) FROM s.credit), (S
 WHERE NOT EXISTS (SELECT FROM cdc.subscription_members WHERE state NOT IN (1, 3) AND source_name !~ 'new');
 CREATE TEMP TABLE empties_the_caches () ON COMMIT DROP;
 SQL
-
-my %running;
-
-sub keep_running
-{
-	my ($server, $script, $rate) = @_;
-	my $old = $running{$script};
-
-	$old->pump_nb if $old;
-	return if $old && $old->pumpable;
-	$old->finish if $old;
-	$running{$script} = IPC::Run::start(
-		[
-			'pgbench', '-n', '-c2', "-R$rate", '-T9999', '-f', "$directory/$script.sql",
-			$server->connstr('postgres')
-		],
-		'>',
-		\my $ignored,
-		'2>&1');
-	return;
-}
 
 my ($serial, @added) = (0);
 
@@ -117,7 +96,7 @@ my @blows = (
 	sub { here("SELECT cdc.resync('s', 's.@{[ pick(qw(debit journal moving)) ]}')") });
 
 add_server($node, 'src', $source);
-keep_running($source, 'transfer', 300);
+keep_running($source, "$directory/transfer.sql", 300);
 here(
 	"CREATE TABLE reads (debit numeric, credit numeric, journal numeric); SELECT cdc.subscribe('s', 'src', history => true)"
 );
@@ -134,8 +113,8 @@ is(sync($node, 's'), '', 'a process that is ended while idle leaves no lock');
 my ($verified, $alarms) = (0, '');
 for my $round (1 .. rounds(20))
 {
-	keep_running($source, 'transfer', 300);
-	keep_running($node, 'read', 100);
+	keep_running($source, "$directory/transfer.sql", 300);
+	keep_running($node, "$directory/read.sql", 100);
 	there(some_ddl()) for 1 .. between(0, 2);
 	sleep rand 0.4;
 	my ($failed, $findings) = $node->psql('postgres', "SELECT * FROM cdc.verify('s')");
@@ -144,7 +123,7 @@ for my $round (1 .. rounds(20))
 	pick(@blows)->();
 	sleep rand 0.2;
 }
-$_->kill_kill for values %running;
+stop_running();
 
 is(sync($node, 's'), '', 'sync');
 is(table_states($node, 's'), '', 'every table streams');

@@ -8,7 +8,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use Cdc::Kafka qw(start_kafka kafka subscribe_sql avro_record);
-use Cdc::Subscription qw(start_publisher add_server sync same_rows table_states);
+use Cdc::Subscription qw(start_publisher add_server sync same_rows table_states
+  keep_running stop_running);
 use Cdc::Test qw(rounds pick chance between mismatches);
 use Cdc::Worker qw(start_worker_node await);
 use Digest::MD5 qw(md5_hex);
@@ -88,19 +89,8 @@ CREATE TABLE landing (n bigint, id int, v int);
 CREATE TABLE dump (id int, v int);
 SQL
 
-my (%items, %sums, %prices, %snapshots, @unsent, $late_snapshot, @added, $pgbench);
+my (%items, %sums, %prices, %snapshots, @unsent, $late_snapshot, @added);
 my $serial = 0;
-
-sub keep_transferring
-{
-	$pgbench->pump_nb if $pgbench;
-	return if $pgbench && $pgbench->pumpable;
-	$pgbench->finish if $pgbench;
-	$pgbench = IPC::Run::start(
-		[ qw(pgbench -n -c2 -R150 -T9999 -f), $transfers, $source->connstr('postgres') ],
-		'>&', \my $ignored);
-	return;
-}
 
 sub ddl
 {
@@ -209,7 +199,12 @@ sub kill_hard
 }
 
 my @kills = (
-	sub { here("SELECT pg_terminate_backend($_)") for pick(0, our_processes()) },
+	sub {
+		my @pids;
+
+		sleep 0.05 until @pids = our_processes();
+		here('SELECT pg_terminate_backend(' . pick(@pids) . ')');
+	},
 	sub {
 		here(
 			"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type ~ '^cdc_apply' OR application_name = 'job'"
@@ -229,7 +224,7 @@ sub private_megabytes
 my ($began, $verified, $alarms, $memory) = (time, 0, '', 0);
 for my $round (1 .. $rounds)
 {
-	keep_transferring();
+	keep_running($source, $transfers, 150);
 	there(ddl()) if chance(0.7);
 	while (1)
 	{
@@ -272,7 +267,7 @@ FROM pg_class, round(pg_total_relation_size(oid) / 1e6) mb WHERE relnamespace = 
 SQL
 	$memory = 0;
 }
-$pgbench->kill_kill;
+stop_running();
 kafka(produce => 'items', \@unsent);
 here($late_snapshot) if $late_snapshot;
 await($node, 'SELECT NOT EXISTS (TABLE cdc.commands)');

@@ -310,11 +310,7 @@ cdc_sides_read_target(CdcSides *sides, const CdcSnapshotMark *mark, bool all_sta
 	sides->mark = mark;
 	sides->all_states = all_states;
 	sides->rules = cdc_target_rules(sides->target);
-	cdc_target_become_owner(sides->target, &scope);
-	cdc_scope_pin_formats(&scope);
-	cdc_scope_set(&scope, "max_parallel_workers_per_gather", "0");
-	if (cdc_is_distributed(sides->target))
-		cdc_scope_for_citus(&scope);
+	cdc_target_begin_reading(sides->target, &scope);
 	cdc_sql_run(target_query(sides), NULL, add_target_row, sides);
 	cdc_scope_end(&scope);
 	cdc_states_visit(sides->target, all_states ? CDC_NO_BYTES : mark->stamp.version, add_state,

@@ -6,13 +6,16 @@ use warnings FATAL => 'all';
 
 use Cdc::Test qw(literal);
 use Exporter qw(import);
+use IPC::Run ();
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils ();
 use Test::More;
 
-our @EXPORT_OK = qw(start_publisher server_sql add_server sync same_rows table_states);
+our @EXPORT_OK = qw(start_publisher server_sql add_server sync same_rows table_states
+  keep_running stop_running);
 
 my $count = 0;
+my %pgbench;
 
 # It has no extension. CDC_SOURCE_PREFIX names an installation of another version for it.
 sub start_publisher
@@ -91,6 +94,27 @@ sub table_states
 SELECT string_agg(source_table || ' ' || state, ', ' ORDER BY source_table)
 FROM cdc.subscription_tables WHERE subscription = '$name' AND state <> 'streaming'
 SQL
+}
+
+# Starts pgbench with a script, or starts it again if its server has been down.
+sub keep_running
+{
+	my ($server, $script, $rate) = @_;
+	my $old = $pgbench{$script};
+
+	$old->pump_nb if $old;
+	return if $old && $old->pumpable;
+	$old->finish if $old;
+	$pgbench{$script} = IPC::Run::start(
+		[ qw(pgbench -n -c2 -T9999), "-R$rate", '-f', $script, $server->connstr('postgres') ],
+		'>&', \my $ignored);
+	return;
+}
+
+sub stop_running
+{
+	$_->kill_kill for values %pgbench;
+	return;
 }
 
 1;
