@@ -9,8 +9,9 @@
 
 #include "engine/intake/drift.h"
 #include "ingest/ingest.h"
-#include "map/compaction.h"
 #include "kafka/subscribe.h"
+#include "map/compaction.h"
+#include "message/notes.h"
 #include "outbox/service.h"
 #include "pgsource/subscribe.h"
 #include "reconcile/schedule.h"
@@ -46,6 +47,11 @@ _PG_init(void)
 							"Meant for tests.",
 							&cdc_compaction_step, cdc_compaction_step, 1, INT_MAX,
 							PGC_SUSET, GUC_UNIT_BYTE | GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	DefineCustomIntVariable("cdc_apply.note_retention",
+							"Sets how long a connector message is remembered for the sake of later ones.",
+							"A target with a longer retention remembers its messages for that long.",
+							&cdc_note_retention, cdc_note_retention, 1, INT_MAX,
+							PGC_SUSET, GUC_UNIT_S, NULL, NULL, NULL);
 	cdc_ingest_init();
 	cdc_worker_init();
 	cdc_outbox_init();

@@ -15,6 +15,7 @@
 #include "catalog/feed.h"
 #include "common/arguments.h"
 #include "history/history.h"
+#include "message/notes.h"
 #include "state/states.h"
 #include "store/changes.h"
 #include "store/ledger.h"
@@ -152,6 +153,7 @@ cdc_prune_events(CdcApplier *applier)
 		(void) cdc_map_remove(CDC_LEDGER, applier->reg->id, is_pruned_id, &pruner);
 	} while (!done);
 	pfree(pruner.batches);
+	cdc_notes_expire();
 	if (applier->reg->changes.has_readers)
 		applier->dirty |= cdc_changes_prune(applier->reg, cutoff);
 

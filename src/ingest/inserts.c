@@ -73,7 +73,7 @@ cdc_save_inserts(CdcTargetDesc *desc)
 	while ((stretch = hash_seq_search(&status)) != NULL)
 	{
 		if (stretch->added.len > 0)
-			cdc_notes_add(desc->reg->relid, stretch_subject(desc, stretch->number),
+			cdc_notes_add_for(desc->reg, stretch_subject(desc, stretch->number),
 						  cdc_buffer_bytes(&stretch->added));
 	}
 	MemoryContextSwitchTo(old);

@@ -57,7 +57,7 @@ cdc_note_delete(const CdcDecodedRow *decoded, CdcWhichRow which)
 							 (which != CDC_ROW_AT_KEY ? NOT_AT_KEY : 0));
 	cdc_put_uint64(&value, cdc_decoded_hash_key(decoded, false, 0));
 	cdc_put_raw(&value, cdc_string_bytes(cdc_json_text(decoded->data)));
-	cdc_notes_add(decoded->desc->reg->relid, subject, cdc_buffer_bytes(&value));
+	cdc_notes_add_for(decoded->desc->reg, subject, cdc_buffer_bytes(&value));
 	return subject;
 }
 

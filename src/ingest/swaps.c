@@ -201,7 +201,7 @@ add_arrival(const CdcDecodedRow *decoded)
 	cdc_put_byte(&value, old_row_is_whole(decoded->change));
 	put_image(&value, decoded, decoded->change->row, NULL);
 	put_image(&value, decoded, decoded->change->old, decoded->change->row);
-	cdc_notes_add(decoded->desc->reg->relid, subject, cdc_buffer_bytes(&value));
+	cdc_notes_add_for(decoded->desc->reg, subject, cdc_buffer_bytes(&value));
 	decoded->desc->arrivals = CDC_PRESENT;
 	return subject;
 }
@@ -250,7 +250,7 @@ add_exit(const CdcDecodedRow *decoded)
 
 	cdc_put_raw(&value, order_of(decoded->change));
 	put_image(&value, decoded, without_key(decoded, decoded->change->old), NULL);
-	cdc_notes_add(decoded->desc->reg->relid, key_subject(CDC_NOTE_EXIT, decoded, true),
+	cdc_notes_add_for(decoded->desc->reg, key_subject(CDC_NOTE_EXIT, decoded, true),
 				  cdc_buffer_bytes(&value));
 	decoded->desc->exits = CDC_PRESENT;
 }
@@ -368,7 +368,7 @@ cdc_arrive_late(const CdcDecodedRow *decoded, uint64 key, CdcObstacle *obstacle)
 	cdc_put_byte(&value, true);
 	cdc_put_byte(&value, false);
 	put_image(&value, decoded, row, NULL);
-	cdc_notes_add(decoded->desc->reg->relid, subject_of(CDC_NOTE_ARRIVAL, decoded, key),
+	cdc_notes_add_for(decoded->desc->reg, subject_of(CDC_NOTE_ARRIVAL, decoded, key),
 				  cdc_buffer_bytes(&value));
 	decoded->desc->arrivals = CDC_PRESENT;
 	return true;

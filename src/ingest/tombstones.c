@@ -266,16 +266,16 @@ cdc_note_tombstone(CdcTargetDesc *first, const CdcRawMessage *raw, const CdcDeco
 	if (seq < 0 || (partition->last.seq >= 0 && partition->last.version.len == 0))
 		return;
 	cdc_put_varint(&value, seq);
-	cdc_notes_add(first->reg->relid, tombstone_subject(raw, decoded), cdc_buffer_bytes(&value));
+	cdc_notes_add_for(first->reg, tombstone_subject(raw, decoded), cdc_buffer_bytes(&value));
 	partition->last_tombstone = Max(partition->last_tombstone, seq);
 	partition->is_changed = true;
 }
 
 static void
-save_records(Oid target, Partition *partition)
+save_records(const CdcRegistration *reg, Partition *partition)
 {
 	if (partition->records.len > 0)
-		cdc_notes_add(target, records_subject(partition, partition->lowest),
+		cdc_notes_add_for(reg, records_subject(partition, partition->lowest),
 					  cdc_buffer_bytes(&partition->records));
 	partition->records.len = 0;
 }
@@ -314,7 +314,7 @@ cdc_note_record(CdcTargetDesc *first, const CdcRawMessage *raw, const CdcDecoded
 							record.seq;
 	put_record(&partition->records, record);
 	if (partition->records.len > MAX_BUFFERED_BYTES)
-		save_records(first->reg->relid, partition);
+		save_records(first->reg, partition);
 	return record.seq < partition->last_tombstone && cdc_op_is_upsert(decoded->change->op) &&
 		   has_later_tombstone(first->reg->relid, tombstone_subject(raw, decoded), record.seq);
 }
@@ -335,7 +335,7 @@ cdc_save_partitions(CdcTargetDesc *first)
 
 		if (!partition->is_changed)
 			continue;
-		save_records(target, partition);
+		save_records(first->reg, partition);
 		for (cdc_notes_scan(&scan, target, partition->subject); cdc_notes_next(&scan, &note);)
 		{
 			read_note(first, partition, note);

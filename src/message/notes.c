@@ -9,10 +9,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "common/interval.h"
 #include "message/notes.h"
 
 #define NOTE_FORMAT 1
-#define LIFETIME (7 * USECS_PER_DAY)
 
 /* The columns of cdc.notes, from zero. */
 enum
@@ -25,6 +25,9 @@ enum
 	N_NATTS
 };
 
+/* In seconds. */
+int cdc_note_retention = 7 * SECS_PER_DAY;
+
 StringInfoData
 cdc_note_subject(CdcNoteKind kind)
 {
@@ -34,11 +37,12 @@ cdc_note_subject(CdcNoteKind kind)
 	return subject;
 }
 
-void
-cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value)
+static void
+add_note(Oid target, int64 retention, CdcBytes subject, CdcBytes value)
 {
 	static TimestampTz now;
 	TimestampTz clock = GetCurrentTimestamp();
+	int64 lifetime = Max(retention, cdc_note_retention * USECS_PER_SEC);
 	StringInfoData stored = cdc_small_buffer();
 	bool nulls[N_NATTS] = {0};
 	Datum values[N_NATTS];
@@ -51,9 +55,22 @@ cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value)
 	values[N_SUBJECT] = cdc_bytes_datum(subject);
 	values[N_AGE] = Int64GetDatum(-now);
 	values[N_EXPIRES_AT] =
-		TimestampTzGetDatum(subject.data[0] >= CDC_NOTE_CLOCK ? DT_NOEND : now + LIFETIME);
+		TimestampTzGetDatum(subject.data[0] >= CDC_NOTE_CLOCK ? DT_NOEND : now + lifetime);
 	values[N_VALUE] = cdc_bytes_datum(cdc_buffer_bytes(&stored));
 	cdc_table_insert("notes", values, nulls);
+}
+
+void
+cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value)
+{
+	add_note(target, 0, subject, value);
+}
+
+/* For a kind that expires.  A target with a long retention expects messages to be that late. */
+void
+cdc_notes_add_for(const CdcRegistration *reg, CdcBytes subject, CdcBytes value)
+{
+	add_note(reg->relid, cdc_interval_length(&reg->options.retention), subject, value);
 }
 
 static void

@@ -8,6 +8,7 @@
 #ifndef CDC_NOTES_H
 #define CDC_NOTES_H
 
+#include "catalog/registry.h"
 #include "catalog/tables.h"
 
 /* The first byte of a subject.  These letters are stored. */
@@ -31,8 +32,11 @@ typedef enum CdcNoteKind
 	CDC_NOTE_ERASED = 'x' /* a held message that cdc.forget has removed */
 } CdcNoteKind;
 
+extern int cdc_note_retention;
+
 extern StringInfoData cdc_note_subject(CdcNoteKind kind);
 extern void cdc_notes_add(Oid target, CdcBytes subject, CdcBytes value);
+extern void cdc_notes_add_for(const CdcRegistration *reg, CdcBytes subject, CdcBytes value);
 extern void cdc_notes_scan(CdcScan *scan, Oid target, CdcBytes subject);
 extern void cdc_notes_scan_range(CdcScan *scan, Oid target, CdcBytes from, CdcBytes below);
 extern void cdc_notes_scan_kind(CdcScan *scan, Oid target, CdcNoteKind kind);

@@ -64,4 +64,26 @@ SQL
 is(sql('TABLE t ORDER BY id', 'copy'), "1\n2\n3\n4\n5", 'held messages and notes survive a dump');
 is(sql('TABLE later', 'copy'), 6, 'an unrouted row keeps its commit when the note has gone');
 
+sub delete_with
+{
+	my ($retention, $setting) = @_;
+	return sql(<<"SQL");
+TRUNCATE cdc.notes;
+$setting;
+DO \$\$ BEGIN
+    PERFORM cdc.register('t', retention => '$retention'), cdc.reset('t');
+    PERFORM cdc.ingest('debezium', '{"op": "d", "before": {"id": 1}, "source": {"table": "t", "lsn": 1}}');
+END \$\$;
+SELECT date_trunc('minute', justify_hours(expires_at - now() + '30 s')) FROM cdc.notes WHERE isfinite(expires_at);
+SQL
+}
+is(delete_with('1 hour', ''), '7 days', 'a delete awaits the other half of a key change for a week');
+is(delete_with('30 days', ''), '30 days', 'or for a longer retention');
+is(delete_with('1 hour', "SET cdc_apply.note_retention = '3h'"), '03:00:00', 'or as the setting says');
+is(sql(<<'SQL'), 0, 'pruning removes old notes, although no more messages come');
+UPDATE cdc.notes SET expires_at = now() - interval '1 s';
+DO 'BEGIN PERFORM cdc.prune(); END';
+SELECT count(*) FROM cdc.notes;
+SQL
+
 done_testing();

@@ -26,6 +26,7 @@ my $round_seconds = ($ENV{CDC_TEST_MINUTES} // 0) * 60 / $rounds;
 # The server never stays up for the minute that autovacuum waits by default.
 my $node = start_worker_node(
 	"cdc_apply.max_backoff = '200ms'",
+	"cdc_apply.note_retention = '2min'",
 	'restart_after_crash = on',
 	'max_worker_processes = 16',
 	'autovacuum_naptime = 2s',
