@@ -93,6 +93,9 @@ SQL
 my (%items, %sums, %prices, %snapshots, @unsent, $late_snapshot, @added);
 my $serial = 0;
 
+# A copy keeps the columns that its source drops, so without a limit the data itself would grow.
+my $columns_to_add = 12;
+
 sub ddl
 {
 	my $table = pick(qw(debit credit));
@@ -100,13 +103,14 @@ sub ddl
 
 	return "ALTER TABLE $table ALTER amount TYPE " . pick(qw(int bigint numeric)) if chance(0.2);
 	return sprintf 'ALTER TABLE %s DROP %s', @{ shift @added } if @added > 2;
-	if (@added && chance(0.6))
+	if (@added && (chance(0.6) || !$columns_to_add))
 	{
 		my $old = $added[0][1];
 
 		$added[0][1] = $column;
 		return "ALTER TABLE $added[0][0] RENAME $old TO $column";
 	}
+	$columns_to_add--;
 	push @added, [ $table, $column ];
 	return "ALTER TABLE $table ADD $column int DEFAULT " . pick($serial, 'NULL', 'random() * 9');
 }
