@@ -1,21 +1,7 @@
 -- Debezium's other connectors and converters.
 CREATE SCHEMA debezium_forms;
 SET search_path = debezium_forms;
-SET client_min_messages = error;
-SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
-SELECT count(cdc.discard(id => id)) >= 0 AS starts_clean FROM cdc.held;
-
-CREATE FUNCTION applied(target regclass) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    rows text;
-BEGIN
-    PERFORM cdc.apply();
-    EXECUTE format('SELECT string_agg(r::text, '' '' ORDER BY r::text) FROM %s r', target) INTO rows;
-    RETURN concat_ws(' held: ', coalesce(rows, 'empty'), (SELECT string_agg(reason, ' ' ORDER BY id) FROM cdc.held));
-END $$;
+\i sql/include/messages.sql
 
 -- MongoDB.
 CREATE TABLE people (_id text PRIMARY KEY, n bigint, price numeric, born timestamptz, tags text[], address jsonb, photo bytea, u uuid);

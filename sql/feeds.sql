@@ -1,26 +1,7 @@
 -- Shards of one table, each with its own rows, versions, ids and truncates.
 CREATE SCHEMA feeds;
 SET search_path = feeds;
-SET client_min_messages = error;
-SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
-SELECT count(cdc.discard(id => id)) >= 0 AS starts_clean FROM cdc.held;
-
-CREATE FUNCTION change(op text, data jsonb, pos int, db text = 'shop', tbl text = 't', minute int = 0, file int = 1)
-RETURNS jsonb LANGUAGE sql AS $$
-    SELECT jsonb_build_object('op', op, CASE op WHEN 'd' THEN 'before' ELSE 'after' END, data, 'source',
-        jsonb_build_object('connector', 'mysql', 'db', db, 'table', tbl, 'file', 'bin.' || file, 'pos', pos,
-                           'row', 0, 'ts_ms', 1704067200000 + minute * 60000::bigint)) $$;
-CREATE FUNCTION applied(target regclass) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    rows text;
-BEGIN
-    PERFORM cdc.apply();
-    EXECUTE format('SELECT string_agg(r::text, '' '' ORDER BY r::text) FROM %s r', target) INTO rows;
-    RETURN concat_ws(' held: ', coalesce(rows, 'empty'), (SELECT string_agg(reason, ' ' ORDER BY id) FROM cdc.held));
-END $$;
+\i sql/include/messages.sql
 
 CREATE TABLE t (shard text, id int, v text, PRIMARY KEY (id, shard));
 SELECT cdc.register('t', feed_column => 'v');

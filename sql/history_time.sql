@@ -1,18 +1,7 @@
 -- Histories with clock times.
 CREATE SCHEMA history_time;
 SET search_path = history_time;
-SET client_min_messages = error;
-SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
-SELECT count(cdc.discard(id => id)) >= 0 AS starts_clean FROM cdc.held;
-
-CREATE FUNCTION change(op text, data jsonb, pos int, db text = 'shop', tbl text = 't', minute int = 0, file int = 1)
-RETURNS jsonb LANGUAGE sql AS $$
-    SELECT jsonb_build_object('op', op, CASE op WHEN 'd' THEN 'before' ELSE 'after' END, data, 'source',
-        jsonb_build_object('connector', 'mysql', 'db', db, 'table', tbl, 'file', 'bin.' || file, 'pos', pos,
-                           'row', 0, 'ts_ms', 1704067200000 + minute * 60000::bigint)) $$;
+\i sql/include/messages.sql
 
 CREATE TABLE t (id int PRIMARY KEY, v text);
 INSERT INTO t VALUES (1, 'loaded');

@@ -1,21 +1,7 @@
 -- A record's key, and tombstones.
 CREATE SCHEMA record_keys;
 SET search_path = record_keys;
-SET client_min_messages = error;
-SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
-SELECT count(cdc.discard(id => id)) >= 0 AS starts_clean FROM cdc.held;
-
-CREATE FUNCTION applied(target regclass) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    rows text;
-BEGIN
-    PERFORM cdc.apply();
-    EXECUTE format('SELECT string_agg(r::text, '' '' ORDER BY r::text) FROM %s r', target) INTO rows;
-    RETURN concat_ws(' held: ', coalesce(rows, 'empty'), (SELECT string_agg(reason, ' ' ORDER BY id) FROM cdc.held));
-END $$;
+\i sql/include/messages.sql
 
 CREATE FUNCTION record(format text, seq int, key jsonb, value text, target regclass = NULL) RETURNS bigint LANGUAGE sql AS $$
     SELECT cdc.ingest(format, value, seq, 'topic/0', target, jsonb_build_object('key', key)) $$;
