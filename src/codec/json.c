@@ -342,7 +342,8 @@ cdc_json_parse(CdcBytes text)
 Jsonb *
 cdc_json_object(const char *name, const char *text)
 {
-	JsonbPair pair = {cdc_json_string(cdc_string_bytes(name)), cdc_json_string(cdc_string_bytes(text))};
+	JsonbPair pair = {cdc_json_string(cdc_string_bytes(name)),
+					  cdc_json_string(cdc_string_bytes(text))};
 
 	return JsonbValueToJsonb(&(JsonbValue){.type = jbvObject, .val.object = {1, &pair}});
 }

@@ -27,7 +27,8 @@
 typedef struct Review
 {
 	CdcTarget *target;
-	const Bitmapset *retyped; /* attribute numbers */
+	const Bitmapset *retyped;	/* attribute numbers */
+	const Bitmapset *rewritten; /* those of them whose values have changed */
 	const CdcEntry *entry;
 	MemoryContext scratch;
 } Review;
@@ -133,6 +134,8 @@ read_entry(void *arg)
 		{
 			CdcColumn *column = &review->target->columns[number];
 
+			if (bms_is_member(column->attnum, review->rewritten))
+				return false;
 			if (bms_is_member(column->attnum, review->retyped))
 				(void) cdc_value_datum(&column->type, value, &isnull);
 		}
@@ -162,10 +165,10 @@ review_entry(CdcBytes key, CdcBytes value, void *arg)
 }
 
 static void
-review_journal(CdcTarget *target, const Bitmapset *retyped)
+review_journal(CdcTarget *target, const Bitmapset *retyped, const Bitmapset *rewritten)
 {
 	CdcMap *journal = cdc_map_open(CDC_JOURNAL, target->reg->id, NULL);
-	Review review = {target, retyped};
+	Review review = {target, retyped, rewritten};
 
 	review.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "cdc review", ALLOCSET_DEFAULT_SIZES);
@@ -203,31 +206,99 @@ follow_identity(Relation target, Oid relid)
 		cdc_execute("ALTER TABLE %s REPLICA IDENTITY FULL", cdc_sql_relation(relid));
 }
 
-/* Returns the attributes that have changed their type. */
-static Bitmapset *
-follow_columns(const CdcTarget *target, bool add)
+/* Between text and varchar no value changes, and such a command is expected to be quick. */
+static bool
+may_change_values(Oid history, Form_pg_attribute column)
 {
-	Oid relid = target->reg->options.history;
-	Relation history = table_open(relid, RowExclusiveLock);
+	Oid old = get_atttype(history, get_attnum(history, NameStr(column->attname)));
+
+	return !((old == TEXTOID || old == VARCHAROID) &&
+			 (column->atttypid == TEXTOID || column->atttypid == VARCHAROID));
+}
+
+/* Whether the history has the column, and is given its values by us. */
+static bool
+has_own_values(const CdcRegistration *reg, Form_pg_attribute column)
+{
+	AttrNumber attnum = get_attnum(reg->options.history, NameStr(column->attname));
+
+	return !column->attisdropped && attnum > 0 && !get_attgenerated(reg->options.history, attnum) &&
+		   cdc_name_position(reg->options.key, NameStr(column->attname)) < 0;
+}
+
+/* Returns the attributes whose values in the history a cast would spoil, and copies those. */
+static Bitmapset *
+save_values(const CdcTarget *target, const Bitmapset *retyped)
+{
+	Oid history = target->reg->options.history;
+	Bitmapset *saved = NULL;
+
+	for (int i = -1; (i = bms_next_member(retyped, i)) >= 0;)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target->rel), i - 1);
+
+		if (!has_own_values(target->reg, column) || !may_change_values(history, column) ||
+			!cdc_cast_loses_values(history, NameStr(column->attname),
+								   cdc_sql_type(column->atttypid, -1)))
+			continue;
+		cdc_history_copy_aside(history, NameStr(column->attname));
+		saved = bms_add_member(saved, i);
+	}
+	return saved;
+}
+
+/* Returns the attributes that have changed their type, and appends what the history needs. */
+static Bitmapset *
+compare_columns(const CdcTarget *target, bool add, StringInfo actions)
+{
+	Relation history = table_open(target->reg->options.history, RowExclusiveLock);
 	TupleDesc desc = RelationGetDescr(target->rel);
 	Bitmapset *retyped = NULL;
-	StringInfoData actions;
-	ErrorData *error;
 
 	check_period_columns(history, target->reg);
-	initStringInfo(&actions);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		if (!TupleDescAttr(desc, i)->attisdropped &&
-			follow_column(TupleDescAttr(desc, i), target->reg, history, add, &actions))
+			follow_column(TupleDescAttr(desc, i), target->reg, history, add, actions))
 			retyped = bms_add_member(retyped, i + 1);
 	}
 	table_close(history, NoLock);
-	error = try_to_alter(relid, actions.data);
-	if (error != NULL)
-		cannot_follow(relid, error,
-					  "Alter the history's column first, or rename it to keep its old values apart.");
 	return retyped;
+}
+
+/* "computed" names the columns to which a command may have given other values. */
+static void
+follow_columns(CdcTarget *target, bool add, const List *computed)
+{
+	Oid history = target->reg->options.history;
+	StringInfo actions = makeStringInfo();
+	Bitmapset *retyped = compare_columns(target, add, actions);
+	Bitmapset *rewritten = save_values(target, retyped);
+	ErrorData *error = try_to_alter(history, actions->data);
+	ListCell *cell;
+
+	if (error != NULL)
+		cannot_follow(history, error,
+					  "Alter the history's column first, or rename it to keep its old values apart.");
+	foreach(cell, computed)
+	{
+		AttrNumber attnum = get_attnum(target->reg->relid, lfirst(cell));
+
+		if (attnum > 0 &&
+			has_own_values(target->reg, TupleDescAttr(RelationGetDescr(target->rel), attnum - 1)) &&
+			cdc_history_take_values(target, lfirst(cell), bms_is_member(attnum, rewritten)))
+			rewritten = bms_add_member(rewritten, attnum);
+	}
+	if (retyped != NULL || rewritten != NULL)
+		review_journal(target, retyped, rewritten);
+	if (rewritten != NULL)
+		ereport(
+			NOTICE,
+			(errmsg(
+				 "history table \"%s\" keeps the values from before the change of type in columns named with \"_old\"",
+				 get_rel_name(history)),
+			 errdetail(
+				 "Events from before the change can no longer be placed in it, and will be held.")));
 }
 
 static void
@@ -252,7 +323,6 @@ void
 cdc_history_follow(CdcTarget *target)
 {
 	CdcRegistration *reg = target->reg;
-	Bitmapset *retyped;
 	CdcScope scope;
 
 	cdc_target_become_owner(target, &scope);
@@ -260,10 +330,8 @@ cdc_history_follow(CdcTarget *target)
 	cdc_scope_for_new_types(&scope);
 	cdc_check_table_privileges(reg->options.history);
 	follow_identity(target->rel, reg->options.history);
-	retyped = follow_columns(target, true);
+	follow_columns(target, true, NIL);
 	follow_version_type(reg);
-	if (retyped != NULL)
-		review_journal(target, retyped);
 	cdc_scope_end(&scope);
 }
 
@@ -272,11 +340,10 @@ cdc_history_follow(CdcTarget *target)
  * columns wait for the next event: they may yet be renamed to replace old ones.
  */
 void
-cdc_history_follow_command(CdcRegistration *reg)
+cdc_history_follow_command(CdcRegistration *reg, const List *computed)
 {
 	Oid owner = cdc_relation_owner(reg->relid);
 	CdcTarget *target = cdc_target_open_columns(reg);
-	Bitmapset *retyped;
 	CdcScope scope;
 
 	if (owner != reg->owner && cdc_relation_owner(reg->options.history) == reg->owner)
@@ -286,9 +353,7 @@ cdc_history_follow_command(CdcRegistration *reg)
 	}
 	cdc_target_become_owner(target, &scope);
 	cdc_scope_pin_formats(&scope);
-	retyped = follow_columns(target, false);
-	if (retyped != NULL)
-		review_journal(target, retyped);
+	follow_columns(target, false, computed);
 	cdc_scope_end(&scope);
 	cdc_target_close(target);
 }
@@ -302,7 +367,7 @@ cdc_history_review(CdcRegistration *reg, const Bitmapset *attributes)
 
 	cdc_target_become_owner(target, &scope);
 	cdc_scope_pin_formats(&scope);
-	review_journal(target, attributes);
+	review_journal(target, attributes, NULL);
 	cdc_scope_end(&scope);
 	cdc_target_close(target);
 }

@@ -19,6 +19,7 @@
 /* table.c */
 extern Oid cdc_history_create(CdcTarget *target, const char *name);
 extern Oid cdc_history_lookup(const CdcTarget *target, const char *name);
+extern bool cdc_is_period_name(const char *name, bool with_times);
 extern bool cdc_is_period_column(const CdcRegistration *reg, const char *name);
 extern void cdc_history_stop(CdcRegistration *reg);
 
@@ -37,10 +38,16 @@ extern Datum cdc_history_version(CdcShape *shape, CdcType *type, CdcBytes versio
 
 /* follow.c */
 extern void cdc_history_follow(CdcTarget *target);
-extern void cdc_history_follow_command(CdcRegistration *reg);
+extern void cdc_history_follow_command(CdcRegistration *reg, const List *computed);
 extern void cdc_history_review(CdcRegistration *reg, const Bitmapset *attributes);
 extern void cdc_history_rename_column(const CdcRegistration *reg, const char *old_name,
 									  const char *new_name);
+
+/* retype.c */
+extern bool cdc_cast_loses_values(Oid relid, const char *name, const char *new_type);
+extern char *cdc_name_aside(Oid relid, const char *name, const char *label);
+extern void cdc_history_copy_aside(Oid history, const char *name);
+extern bool cdc_history_take_values(const CdcTarget *target, const char *name, bool has_copy);
 
 /* splice.c */
 extern void cdc_history_splice(CdcTarget *target, List *entries, const List *truncates);

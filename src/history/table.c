@@ -96,11 +96,17 @@ cdc_history_create(CdcTarget *target, const char *name)
 
 /* Whether the history needs the name for a column of its own. */
 bool
-cdc_is_period_column(const CdcRegistration *reg, const char *name)
+cdc_is_period_name(const char *name, bool with_times)
 {
 	return strcmp(name, CDC_VALID_FROM) == 0 || strcmp(name, CDC_VALID_TO) == 0 ||
-		   (reg->options.history_time != NULL &&
+		   (with_times &&
 			(strcmp(name, CDC_VALID_FROM_TIME) == 0 || strcmp(name, CDC_VALID_TO_TIME) == 0));
+}
+
+bool
+cdc_is_period_column(const CdcRegistration *reg, const char *name)
+{
+	return cdc_is_period_name(name, reg->options.history_time != NULL);
 }
 
 /* The table stays as it is. */

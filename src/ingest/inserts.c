@@ -74,7 +74,7 @@ cdc_save_inserts(CdcTargetDesc *desc)
 	{
 		if (stretch->added.len > 0)
 			cdc_notes_add_for(desc->reg, stretch_subject(desc, stretch->number),
-						  cdc_buffer_bytes(&stretch->added));
+							  cdc_buffer_bytes(&stretch->added));
 	}
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(desc->inserts->context);

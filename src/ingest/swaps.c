@@ -251,7 +251,7 @@ add_exit(const CdcDecodedRow *decoded)
 	cdc_put_raw(&value, order_of(decoded->change));
 	put_image(&value, decoded, without_key(decoded, decoded->change->old), NULL);
 	cdc_notes_add_for(decoded->desc->reg, key_subject(CDC_NOTE_EXIT, decoded, true),
-				  cdc_buffer_bytes(&value));
+					  cdc_buffer_bytes(&value));
 	decoded->desc->exits = CDC_PRESENT;
 }
 
@@ -369,7 +369,7 @@ cdc_arrive_late(const CdcDecodedRow *decoded, uint64 key, CdcObstacle *obstacle)
 	cdc_put_byte(&value, false);
 	put_image(&value, decoded, row, NULL);
 	cdc_notes_add_for(decoded->desc->reg, subject_of(CDC_NOTE_ARRIVAL, decoded, key),
-				  cdc_buffer_bytes(&value));
+					  cdc_buffer_bytes(&value));
 	decoded->desc->arrivals = CDC_PRESENT;
 	return true;
 }

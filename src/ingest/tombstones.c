@@ -276,7 +276,7 @@ save_records(const CdcRegistration *reg, Partition *partition)
 {
 	if (partition->records.len > 0)
 		cdc_notes_add_for(reg, records_subject(partition, partition->lowest),
-					  cdc_buffer_bytes(&partition->records));
+						  cdc_buffer_bytes(&partition->records));
 	partition->records.len = 0;
 }
 

@@ -75,7 +75,8 @@ parse_address(const char *destination)
 	char *text = pstrdup(destination + (pg_strncasecmp(destination, "kafka://", 8) == 0 ? 8 : 0));
 	char *slash = strchr(text, '/');
 
-	if (slash == NULL || slash == text || strchr(text, '@') != NULL || !cdc_is_topic_name(slash + 1))
+	if (slash == NULL || slash == text || strchr(text, '@') != NULL ||
+		!cdc_is_topic_name(slash + 1))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("invalid Kafka destination"),

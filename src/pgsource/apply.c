@@ -43,6 +43,7 @@ struct CdcTables
 	CdcMemberState state;
 	CdcTrouble *trouble;
 	HTAB *relations;
+	Oid described; /* the last relation, if no change has come since */
 	MemoryContext member_context;
 	int64 generation;
 
@@ -99,6 +100,7 @@ cdc_tables_describe(CdcTables *tables, const CdcWalMessage *message)
 	relation->description = cdc_wal_relation(message);
 	relation->fields = palloc(sizeof(int) * relation->description.count);
 	relation->fits = NULL;
+	tables->described = relation->id;
 	MemoryContextSwitchTo(old);
 	return is_news;
 }
@@ -338,6 +340,18 @@ send_change(CdcTables *tables, Table *table, const CdcRowChange *change)
 		run_round(tables);
 }
 
+/*
+ * A partition's rows may come under its root's name, but the first follows the partition's own
+ * description.  One that we do not know could be gone again before the catalog is next read.
+ */
+static void
+check_partition(CdcTables *tables, const Table *table)
+{
+	if (OidIsValid(tables->described) && table->definition->is_partitioned &&
+		relation_numbered(tables, tables->described)->table != table)
+		raise_doubt(tables, "Its partitions have changed.");
+}
+
 static void
 change_row(CdcTables *tables, const CdcWalMessage *message, CdcMoment moment)
 {
@@ -357,6 +371,7 @@ change_row(CdcTables *tables, const CdcWalMessage *message, CdcMoment moment)
 	count = relation->description.count;
 	values = palloc(sizeof(CdcBytes) * count * 2);
 	blame(tables, relation->table);
+	check_partition(tables, relation->table);
 	if (relation->fits != relation->table->definition &&
 		!cdc_relation_fits(&relation->description, relation->table->definition, relation->fields))
 		follow_change(tables, relation);
@@ -399,6 +414,7 @@ cdc_tables_change(CdcTables *tables, const CdcWalMessage *message, CdcMoment mom
 		truncate_tables(tables, message, moment);
 	else
 		change_row(tables, message, moment);
+	tables->described = InvalidOid;
 	blame(tables, NULL);
 	MemoryContextSwitchTo(old);
 	MemoryContextReset(tables->scratch);

@@ -7,6 +7,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 
+#include "common/text.h"
 #include "pgsource/changes.h"
 
 bool
@@ -44,6 +45,26 @@ has_column_named(const CdcDefinition *table, const char *name)
 	return false;
 }
 
+/* Whether a partition has gone, or has been detached for a while.  Both lists are in order. */
+static bool
+has_lost_partition(const CdcDefinition *before, const CdcDefinition *after)
+{
+	CdcBytes old = cdc_string_bytes(before->attached);
+	CdcBytes new = cdc_string_bytes(after->attached);
+
+	while (old.len > 0)
+	{
+		CdcBytes partition = cdc_bytes_split(&old, ' ');
+
+		do
+		{
+			if (new.len == 0)
+				return true;
+		} while (!cdc_bytes_equal(cdc_bytes_split(&new, ' '), partition));
+	}
+	return false;
+}
+
 /* Rows can come and go with a partition, and the stream has nothing of it. */
 static bool
 partitions_differ(CdcConnection *connection, const CdcDefinition *before,
@@ -55,7 +76,7 @@ partitions_differ(CdcConnection *connection, const CdcDefinition *before,
 	List *new = cdc_files_of(after, &new_files);
 	ListCell *cell;
 
-	if (list_difference_oid(old, new) != NIL || list_difference_oid(old_files, new_files) != NIL)
+	if (has_lost_partition(before, after) || list_difference_oid(old_files, new_files) != NIL)
 		return true;
 	foreach(cell, list_difference_oid(new, old))
 	{
@@ -109,7 +130,7 @@ cdc_doubt_about(CdcConnection *connection, const CdcDefinition *before, const Cd
 		return "Its key has changed.";
 	if (after->last_dropped > before->last_attnum)
 		return "A column has come and gone.";
-	if (is_rewritten && after->is_partitioned && partitions_differ(connection, before, after))
+	if (after->is_partitioned && partitions_differ(connection, before, after))
 		return "Its partitions have changed.";
 	foreach(cell, after->columns)
 		doubt = doubt ? doubt :

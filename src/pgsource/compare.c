@@ -18,8 +18,11 @@
 #include "input/report.h"
 #include "pgsource/compare.h"
 #include "reconcile/compare.h"
+#include "reconcile/place.h"
 #include "reconcile/read.h"
 #include "reconcile/submit.h"
+#include "state/states.h"
+#include "store/forgotten.h"
 
 #define MIN_BUCKETS 64
 #define MAX_BUCKETS 65536
@@ -43,6 +46,15 @@ typedef struct Comparison
 	CdcRowCallback callback;
 	void *arg;
 } Comparison;
+
+/* While findings are divided between two spools. */
+typedef struct Sifter
+{
+	const CdcTarget *target;
+	CdcStates *states;
+	CdcSpool *erased;
+	CdcSpool *others;
+} Sifter;
 
 static const char *
 feed_column_of(Oid target)
@@ -279,19 +291,43 @@ discard_holds(CdcApplier *applier, const char *feed, Snapshot snapshot)
 		cdc_discard_holds(applier, ids);
 }
 
+static void
+sift_finding(CdcFinding *finding, void *arg)
+{
+	const Sifter *sifter = arg;
+	bool is_erased =
+		cdc_state_is_erased(sifter->target, cdc_states_read(sifter->states, finding->key));
+
+	cdc_finding_spool(finding, is_erased ? sifter->erased : sifter->others);
+}
+
+static void
+set_erased_aside(CdcTarget *target, CdcDifferences *differences, CdcSpool *erased, CdcSpool *others)
+{
+	Sifter sifter = {target, cdc_states_open(target), erased, others};
+
+	cdc_findings_visit(differences->findings, sift_finding, &sifter);
+	cdc_states_close(sifter.states);
+	cdc_spool_free(differences->findings);
+	differences->findings = others;
+}
+
 /*
  * The events come after all that the snapshots saw, and before all else, so the stream may be
- * ahead.
+ * ahead.  Unless "erased" is NULL, the findings of forgotten keys move there and get no event.
  */
 const char *
-cdc_make_equal(const CdcSubscription *sub, const CdcDifferences *differences,
-			   const CdcSourceSnapshot *theirs, Snapshot ours)
+cdc_make_equal(const CdcSubscription *sub, CdcDifferences *differences,
+			   const CdcSourceSnapshot *theirs, Snapshot ours, CdcSpool *erased)
 {
 	MemoryContext context = CurrentMemoryContext;
+	CdcSpool *others = erased ? cdc_spool_create() : NULL; /* must outlive the call */
 	CdcApplier *applier = cdc_call_begin_as(differences->pairing->target->reg->relid, CDC_OWN);
 	const char *held = NULL;
 
 	cdc_applier_open(applier);
+	if (erased != NULL && cdc_has_forgotten(applier->reg))
+		set_erased_aside(applier->target, differences, erased, others);
 	discard_holds(applier, sub->name, ours);
 	cdc_submit_repairs(applier, differences->pairing, differences->findings,
 					   &(CdcMoment){{sub->epoch, (int64) theirs->position - 1}, theirs->time});

@@ -22,7 +22,7 @@ extern CdcDifferences cdc_compare_member(const CdcSubscription *sub, Oid target,
 										 const CdcSourceSnapshot *theirs, Snapshot ours);
 
 /* Returns why an event was held, or NULL if none was. */
-extern const char *cdc_make_equal(const CdcSubscription *sub, const CdcDifferences *differences,
-								  const CdcSourceSnapshot *theirs, Snapshot ours);
+extern const char *cdc_make_equal(const CdcSubscription *sub, CdcDifferences *differences,
+								  const CdcSourceSnapshot *theirs, Snapshot ours, CdcSpool *erased);
 
 #endif

@@ -141,7 +141,7 @@ fill_target(CdcRunner *runner, Copy *copy, CdcMember *member, CdcDefinition *tab
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	differences = cdc_compare_member(sub, member->target, table, &copy->snapshot, snapshot);
 	member->rows_copied = differences.source_rows;
-	held = cdc_make_equal(sub, &differences, &copy->snapshot, snapshot);
+	held = cdc_make_equal(sub, &differences, &copy->snapshot, snapshot, NULL);
 	cdc_spool_free(differences.findings);
 	UnregisterSnapshot(snapshot);
 	if (held != NULL && cdc_stops_on_error(sub))

@@ -40,6 +40,7 @@ static const Field table_fields[] = {
 	TEXT(CdcDefinition, filter),
 	TEXT(CdcDefinition, membership),
 	TEXT(CdcDefinition, files),
+	TEXT(CdcDefinition, attached),
 	TEXT(CdcDefinition, unsent),
 	NUMBER(CdcDefinition, is_partitioned),
 	NUMBER(CdcDefinition, is_published),
@@ -69,16 +70,18 @@ static const Field column_fields[] = {
  */
 static const char definitions_query[] =
 	"WITH RECURSIVE given AS (SELECT %s::name AS publication, %s AS is_ours, %lld::oid AS only), "
-	"tree (root, id) AS ("
-	"  SELECT oid, oid FROM pg_class WHERE relkind IN ('r', 'p') AND oid >= 16384 AND relpersistence <> 't' "
-	"  UNION ALL SELECT root, inhrelid FROM tree JOIN pg_class p ON p.oid = id AND p.relkind = 'p' "
-	"  JOIN pg_inherits ON inhparent = id), "
+	"tree (root, id, attached) AS ("
+	"  SELECT oid, oid, '' FROM pg_class "
+	"  WHERE relkind IN ('r', 'p') AND oid >= 16384 AND relpersistence <> 't' "
+	"  UNION ALL SELECT root, inhrelid, attached || ':' || i.xmin::text "
+	"  FROM tree JOIN pg_class p ON p.oid = id AND p.relkind = 'p' JOIN pg_inherits i ON inhparent = id), "
 	"listed AS MATERIALIZED (SELECT c.oid, attnames, rowfilter FROM given "
 	"  JOIN pg_publication_tables p ON pubname = publication JOIN pg_namespace n ON nspname = schemaname "
 	"  JOIN pg_class c ON (relnamespace, relname) = (n.oid, tablename)), "
 	"leaves AS MATERIALIZED (SELECT root, min(id) AS first, "
 	"    sum(greatest(relpages * 8192::bigint, pg_stat_get_live_tuples(id) * 100, 8192)) AS size, "
 	"    string_agg(id || ':' || relfilenode || ' ', '' ORDER BY id) AS files, "
+	"    string_agg(id || attached || ' ', '' ORDER BY id) AS attached, "
 	"    array_agg(DISTINCT relreplident) AS identities, "
 	"    bool_and(relpersistence = 'p' AND relkind = 'r') AS is_logged, "
 	"    bool_and(l.oid IS NOT NULL AND rowfilter IS NULL) AS all_listed "
@@ -86,7 +89,7 @@ static const char definitions_query[] =
 	"whole AS (SELECT root FROM leaves JOIN pg_class c ON c.oid = root AND relkind = 'p' AND NOT relispartition "
 	"  WHERE all_listed), "
 	"tables AS MATERIALIZED (SELECT c.oid, nspname, relname, relkind, relnatts, relowner, "
-	"    coalesce(first, c.oid) AS first, size, files, is_logged, rowfilter, is_ours, "
+	"    coalesce(first, c.oid) AS first, size, files, attached, is_logged, rowfilter, is_ours, "
 	"    coalesce(l.attnames, (SELECT attnames FROM listed WHERE oid = first)) AS attnames, "
 	"    l.oid IS NOT NULL OR NOT is_ours AS is_published, "
 	"    coalesce(identities, ARRAY[relreplident]) AS identities, "
@@ -137,7 +140,7 @@ static const char definitions_query[] =
 	"       WHEN is_ours AND NOT is_published AND NOT pg_has_role(relowner, 'USAGE') THEN "
 	"         'Only its owner may publish it. "
 	"Make the user mapping''s role a member of that role, or give a publication.' "
-	"  END, rowfilter, membership, files, unsent, (relkind = 'p')::int, is_published::int, "
+	"  END, rowfilter, membership, files, attached, unsent, (relkind = 'p')::int, is_published::int, "
 	"  relnatts, last_dropped, size, "
 	"  attnum, attname, atttypid, atttypmod, b.nspname, typname, greatest(atttypmod, typmod), is_array::int, "
 	"  CASE WHEN key <@ sent THEN array_position(key, attnum) END, version, labels, "

@@ -35,6 +35,7 @@ typedef struct CdcDefinition
 	const char *filter;
 	const char *membership; /* changes if it has been out of the publication meanwhile */
 	const char *files;		/* "OID:filenode " of the table, or of each partition */
+	const char *attached;	/* "OID:xmin " of each partition, with an xmin for each level */
 	const char *unsent;		/* generated columns */
 	int64 is_partitioned;
 	int64 is_published;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
@@ -12,11 +13,13 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "catalog/distribution.h"
 #include "catalog/access.h"
 #include "catalog/match.h"
 #include "common/execute.h"
+#include "history/history.h"
 #include "message/notes.h"
 #include "pgsource/changes.h"
 #include "pgsource/schema.h"
@@ -79,10 +82,8 @@ key_sql(const CdcRegistration *reg, const CdcDefinition *table)
 static const char *
 rename_aside(Oid target, const char *name, const char *label)
 {
-	const char *aside = makeObjectName(name, NULL, label);
+	const char *aside = cdc_name_aside(target, name, label);
 
-	for (int i = 1; get_attnum(target, aside) != InvalidAttrNumber; i++)
-		aside = makeObjectName(name, NULL, psprintf("%s%d", label, i));
 	alter_table(target, psprintf("RENAME %s TO %s", quote_identifier(name), quote_identifier(aside)));
 	return aside;
 }
@@ -153,16 +154,28 @@ rename_columns(const CdcRegistration *reg, const CdcDefinition *before, CdcDefin
 	}
 }
 
+/* Whether a copy can fill the column anew.  It would bring only its own feed's rows. */
+static bool
+may_be_emptied(const CdcRegistration *reg, const char *name)
+{
+	HeapTuple tuple = SearchSysCacheCopyAttName(reg->relid, name);
+
+	return !((Form_pg_attribute) GETSTRUCT(tuple))->attnotnull &&
+		   reg->options.feed_column == NULL && !reg->options.keyless;
+}
+
 /*
- * A type that the user chose stays.  If the values do not convert, the copy that follows
- * brings them, and the history keeps the old ones apart.
+ * A type that the user chose stays.  If the values do not convert, or only with a loss, the
+ * copy that follows brings them as events, and the history keeps the old ones apart.
  */
 static void
-change_type(const CdcRegistration *reg, const CdcSourceColumn *old, const CdcSourceColumn *column)
+change_type(const CdcRegistration *reg, const CdcSourceColumn *old, const CdcSourceColumn *column,
+			bool copy_follows)
 {
 	const char *name = target_column(reg, column->name);
 	char *type = type_sql(column);
 	char *command;
+	bool is_lossy;
 	int32 typmod;
 
 	if (name == NULL || strcmp(type_sql(old), type) == 0 ||
@@ -177,8 +190,11 @@ change_type(const CdcRegistration *reg, const CdcSourceColumn *old, const CdcSou
 				 errhint("Call undistribute_table() on the target and its history, then cdc.resync(). "
 						 "Distribute the target again once it has been copied.")));
 	command = psprintf("ALTER TABLE %s ALTER %s TYPE %s", cdc_sql_relation(reg->relid), quote_identifier(name), type);
-	if (cdc_sql_try(command) == NULL ||
-		cdc_sql_try(psprintf("%s USING %s::pg_catalog.text::%s", command, quote_identifier(name), type)) == NULL)
+	is_lossy = copy_follows && column->key_place == 0 && may_be_emptied(reg, name) &&
+			   cdc_cast_loses_values(reg->relid, name, type);
+	if (!is_lossy &&
+		(cdc_sql_try(command) == NULL ||
+		 cdc_sql_try(psprintf("%s USING %s::pg_catalog.text::%s", command, quote_identifier(name), type)) == NULL))
 		return;
 	if (OidIsValid(reg->options.history) &&
 		get_attnum(reg->options.history, name) != InvalidAttrNumber)
@@ -236,7 +252,7 @@ add_column(const CdcRegistration *reg, CdcDefinition *table, const CdcSourceColu
 
 /* "before" is NULL if the target has followed no definition of this table yet. */
 static void
-alter_columns(Oid target, const CdcDefinition *before, CdcDefinition *table)
+alter_columns(Oid target, const CdcDefinition *before, CdcDefinition *table, bool copy_follows)
 {
 	const CdcRegistration *reg = options_of(target);
 	ListCell *cell;
@@ -253,7 +269,7 @@ alter_columns(Oid target, const CdcDefinition *before, CdcDefinition *table)
 		const CdcSourceColumn *old = before ? cdc_column_numbered(before, column->attnum) : NULL;
 
 		if (old != NULL)
-			change_type(reg, old, column);
+			change_type(reg, old, column, copy_follows);
 		if ((old == NULL && before != NULL) || target_column(reg, column->name) == NULL)
 			add_column(reg, table, column);
 	}
@@ -302,7 +318,7 @@ cdc_follow_name(const CdcSubscription *sub, CdcMember *member, const CdcDefiniti
 void
 cdc_follow_definition(const CdcSubscription *sub, CdcMember *member, CdcDefinition *table)
 {
-	alter_columns(member->target, cdc_unpack_definition(member->definition), table);
+	alter_columns(member->target, cdc_unpack_definition(member->definition), table, false);
 	member->definition = cdc_pack_definition(table);
 }
 
@@ -429,7 +445,7 @@ cdc_prepare_target(const CdcSubscription *sub, CdcMember *member, CdcDefinition 
 		check_usable(member, options_of(member->target));
 		if (has_new_key)
 			give_up_key(options_of(member->target));
-		alter_columns(member->target, before, table);
+		alter_columns(member->target, before, table, true);
 		if (has_new_key)
 			cdc_finish_target(sub, member, table);
 		else
@@ -452,14 +468,31 @@ cdc_member_set_aside(CdcSubscription *sub, CdcMember *member, const CdcDefinitio
 		cdc_member_set_state(sub, member, state, detail);
 }
 
+static const char *
+why_no_history(const CdcDefinition *table)
+{
+	ListCell *cell;
+
+	if (cdc_key_columns(table) == NIL)
+		return "It has no key, and so no history.";
+	foreach(cell, table->columns)
+	{
+		const char *name = ((CdcSourceColumn *) lfirst(cell))->name;
+
+		if (cdc_is_period_name(name, true))
+			return psprintf("It has no history, which would need the name \"%s\" for a column of its own.", name);
+	}
+	return NULL;
+}
+
 /* What the user may not expect of a table that is followed, or NULL. */
 const char *
 cdc_remark_on(const CdcSubscription *sub, const CdcDefinition *table)
 {
-	const char *keyless = sub->history && cdc_key_columns(table) == NIL ? "It has no key, and so no history." : NULL;
+	const char *history = sub->history ? why_no_history(table) : NULL;
 
 	if (table->unsent[0] == '\0')
-		return keyless;
+		return history;
 	return psprintf("The source does not send its generated columns: %s.%s%s", table->unsent,
-					keyless ? " " : "", keyless ? keyless : "");
+					history ? " " : "", history ? history : "");
 }

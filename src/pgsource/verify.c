@@ -83,6 +83,7 @@ static bool
 verify_table(void *arg)
 {
 	Verification *verification = arg;
+	CdcSpool *erased = cdc_spool_create();
 	CdcDifferences differences;
 
 	cdc_check_unaltered(verification->theirs.connection, verification->table);
@@ -95,7 +96,7 @@ verify_table(void *arg)
 		/* The stream locks targets in another order. */
 		(void) cdc_subscription_lock(CDC_LOCK_ROWS, verification->sub->id, true);
 		if (cdc_make_equal(verification->sub, &differences, &verification->theirs,
-						   verification->ours) == NULL ||
+						   verification->ours, erased) == NULL ||
 			differences.pairing->nkeys > 0)
 			verification->held_keys = cdc_held_keys(differences.pairing, NULL, NULL);
 	}
@@ -105,6 +106,9 @@ verify_table(void *arg)
 	cdc_spool_free(differences.findings);
 	if (verification->held_keys != NULL)
 		cdc_cursor_free(verification->held_keys);
+	verification->held_keys = NULL;
+	cdc_findings_visit(erased, report_finding, verification);
+	cdc_spool_free(erased);
 	return true;
 }
 

@@ -184,10 +184,9 @@ stamp_after_adoption(CdcPlacer *placer, CdcBytes key, CdcBytes row)
 }
 
 /* Only a newer event may bring back what cdc.forget has erased. */
-static bool
-is_forgotten(const CdcPlacer *placer, CdcBytes key, CdcBytes stored)
+bool
+cdc_state_is_erased(const CdcTarget *target, CdcBytes stored)
 {
-	const CdcTarget *target = placer->applier->target;
 	CdcRules rules = {target->ncolumns, target->keys[0], target->flag_column >= 0};
 	CdcKeyState state;
 
@@ -209,7 +208,7 @@ cdc_placer_stamp(CdcPlacer *placer, const CdcFinding *finding)
 	if ((cdc_states_have_snapshots(placer->pairing->target) &&
 		 !cdc_bytes_equal(stored, read_state(placer->state_then, finding->key))) ||
 		marks_have_moved(placer, finding->key, stored) ||
-		is_forgotten(placer, finding->key, stored) ||
+		cdc_state_is_erased(placer->applier->target, stored) ||
 		row_has_changed(placer, finding->rows[CDC_TARGET], row))
 		return CDC_NO_BYTES;
 	return stored.len > 0 ? cdc_stamp_after_state(placer->applier, finding->key, stored) :

@@ -23,6 +23,7 @@ extern void cdc_placer_close(CdcPlacer *placer);
 
 extern CdcCursor *cdc_read_locked(CdcApplier *applier, const CdcPairing *pairing,
 								  const CdcSide *side, CdcSpool *findings);
+extern bool cdc_state_is_erased(const CdcTarget *target, CdcBytes stored);
 extern CdcBytes cdc_stamp_after_state(const CdcApplier *applier, CdcBytes key, CdcBytes stored);
 
 #endif

@@ -13,6 +13,7 @@
 #include "catalog/match.h"
 #include "codec/options.h"
 #include "common/execute.h"
+#include "history/history.h"
 #include "subscription/targets.h"
 
 static char *
@@ -52,6 +53,15 @@ cdc_create_table(const char *schema, const char *name, const char *columns)
 	return cdc_find_table(schema, name);
 }
 
+/* A history needs some names for columns of its own. */
+static bool
+can_have_history(Oid target)
+{
+	return get_attnum(target, CDC_VALID_FROM) <= 0 && get_attnum(target, CDC_VALID_TO) <= 0 &&
+		   get_attnum(target, CDC_VALID_FROM_TIME) <= 0 &&
+		   get_attnum(target, CDC_VALID_TO_TIME) <= 0;
+}
+
 /*
  * The key is a list of quoted names, or NULL for none.  "more" has further arguments of
  * cdc.register.
@@ -67,7 +77,8 @@ cdc_register_member(const CdcSubscription *sub, Oid target, const char *key, con
 	appendStringInfo(&sql, "SELECT cdc.register(%u::pg_catalog.regclass, keyless => %s, key => %s, "
 						   "version_type => 'numeric, numeric, numeric'%s",
 					 target, key ? "false" : "true", key ? quote_literal_cstr(key) : "NULL", more);
-	if (sub->history && key != NULL && (reg == NULL || !OidIsValid(reg->options.history)))
+	if (sub->history && key != NULL && can_have_history(target) &&
+		(reg == NULL || !OidIsValid(reg->options.history)))
 		appendStringInfo(&sql, ", history_time => 'commit', history => %s",
 						 quote_literal_cstr(
 							 quote_qualified_identifier(get_namespace_name(schema),

@@ -77,9 +77,11 @@ END \$\$;
 SELECT date_trunc('minute', justify_hours(expires_at - now() + '30 s')) FROM cdc.notes WHERE isfinite(expires_at);
 SQL
 }
-is(delete_with('1 hour', ''), '7 days', 'a delete awaits the other half of a key change for a week');
+is(delete_with('1 hour', ''), '7 days',
+	'a delete awaits the other half of a key change for a week');
 is(delete_with('30 days', ''), '30 days', 'or for a longer retention');
-is(delete_with('1 hour', "SET cdc_apply.note_retention = '3h'"), '03:00:00', 'or as the setting says');
+is(delete_with('1 hour', "SET cdc_apply.note_retention = '3h'"),
+	'03:00:00', 'or as the setting says');
 is(sql(<<'SQL'), 0, 'pruning removes old notes, although no more messages come');
 UPDATE cdc.notes SET expires_at = now() - interval '1 s';
 DO 'BEGIN PERFORM cdc.prune(); END';

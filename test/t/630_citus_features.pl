@@ -239,6 +239,8 @@ SQL
 		"ALTER TABLE orders ADD note text DEFAULT 'none'",
 		'ALTER TABLE orders RENAME status TO state',
 		'ALTER TABLE items ALTER qty TYPE bigint',
+		'ALTER TABLE items ALTER qty TYPE numeric USING qty + 0.25',
+		'ALTER TABLE items ALTER qty TYPE int',
 		'TRUNCATE items')
 	{
 		$there->(
@@ -248,6 +250,12 @@ SQL
 	}
 
 	is(sql("SELECT count(*) FROM cdc.verify('shop')"), 0, 'the tables verify');
+	is(sql(<<'SQL'), 'PAID|paid', 'the history follows a change of type that alters values');
+BEGIN;
+ALTER TABLE shop.orders ALTER state TYPE text USING upper(state);
+SELECT state, state_old FROM shop.orders_history WHERE id = 2 AND valid_to IS NULL;
+ROLLBACK;
+SQL
 	sql("UPDATE shop.orders SET note = 'spoilt' WHERE id = 3; DELETE FROM shop.items");
 	is(sql("SELECT count(*) FILTER (WHERE repaired) FROM cdc.verify('shop', repair => true)"),
 		2, 'differences are repaired');

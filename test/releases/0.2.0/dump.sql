@@ -209,7 +209,7 @@ COPY cdc.avro_schemas (subscription, url, schemas) FROM stdin;
 --
 
 COPY cdc.change_log (target_id, number, changed_at, count, keys) FROM stdin;
-8	1	2026-12-31 02:34:28.414614+00	1	\\x01010291040400020204
+8	1	2026-12-31 04:05:18.611847+00	1	\\x01010291040400020204
 \.
 
 
@@ -243,7 +243,7 @@ COPY cdc.former_columns (target, name, until) FROM stdin;
 --
 
 COPY cdc.held_messages (id, sender, attempts, received_at, held_at, reason, detail, format, message, places_before, target, seq, origin, options, commit_lsn, identity, awaits) FROM stdin;
-3	postgres	1	2026-12-31 02:34:28.390591+00	2026-12-31 02:34:28.390591+00	no_route	No target that the sender may write takes source table public.tools. Name one with cdc.register(..., source_table => ...), and call cdc.retry().	wal2json	{"action": "I", "xid": 7, "lsn": "0/18", "schema": "public", "table": "tools", "columns": [{"name": "id", "value": 1}]}	0	\N	\N	\N	\N	48	6275576835136053261	\N
+3	postgres	1	2026-12-31 04:05:18.567518+00	2026-12-31 04:05:18.567518+00	no_route	No target that the sender may write takes source table public.tools. Name one with cdc.register(..., source_table => ...), and call cdc.retry().	wal2json	{"action": "I", "xid": 7, "lsn": "0/18", "schema": "public", "table": "tools", "columns": [{"name": "id", "value": 1}]}	0	\N	\N	\N	\N	48	6275576835136053261	\N
 \.
 
 
@@ -252,8 +252,8 @@ COPY cdc.held_messages (id, sender, attempts, received_at, held_at, reason, deta
 --
 
 COPY cdc.holds (id, target, due, attempts, number, received_at, held_at, reason, detail, event_id, version, op, key, data, old_key, identity, envelope, former_target, owner, message) FROM stdin;
-1	public.orders	0	1	1027	2026-12-31 02:34:28.374424+00	2026-12-31 02:34:28.377762+00	constraint	new row for relation "orders" violates check constraint "orders_amount_check". Failing row contains (3, new, -1).	held	60	insert	{"id": 3}	{"id": 3, "amount": -1, "status": "new"}	\N	\\x03000468656c64	\\x01000004030c3630000000	\N	\N	\N
-2	public.lines	0	1	5120	2026-12-31 02:34:28.385773+00	2026-12-31 02:34:28.387053+00	constraint	insert or update on table "lines" violates foreign key constraint "lines_kind_day_fkey". Key (kind, day)=(late, 2024-01-01) is not present in table "kinds".	7d444840-9dc0-11d1-b245-5ffdce74fad2	1	insert	{"id": 1}	{"id": 1, "day": "2024-01-01", "kind": "late"}	\N	\\x027d4448409dc011d1b2455ffdce74fad2	\\x01000003020202000000	\N	\N	\N
+1	public.orders	0	1	1027	2026-12-31 04:05:18.540639+00	2026-12-31 04:05:18.548571+00	constraint	new row for relation "orders" violates check constraint "orders_amount_check". Failing row contains (3, new, -1).	held	60	insert	{"id": 3}	{"id": 3, "amount": -1, "status": "new"}	\N	\\x03000468656c64	\\x01000004030c3630000000	\N	\N	\N
+2	public.lines	0	1	5120	2026-12-31 04:05:18.560591+00	2026-12-31 04:05:18.562648+00	constraint	insert or update on table "lines" violates foreign key constraint "lines_kind_day_fkey". Key (kind, day)=(late, 2024-01-01) is not present in table "kinds".	7d444840-9dc0-11d1-b245-5ffdce74fad2	1	insert	{"id": 1}	{"id": 1, "day": "2024-01-01", "kind": "late"}	\N	\\x027d4448409dc011d1b2455ffdce74fad2	\\x01000003020202000000	\N	\N	\N
 \.
 
 
@@ -296,15 +296,15 @@ COPY cdc.ledger (target_id, upto, entries) FROM stdin;
 --
 
 COPY cdc.log (pending, target, batch, events, received_at, applied_at, heads, data) FROM stdin;
-f	public.orders	1024	4	2026-12-31 02:34:28.374424+00	2026-12-31 02:34:28.37824+00	\\x011100080300056669727374029114040002020212000a0300077061727469616c02913c040002020213000c030009746f6d6273746f6e6502916404000202044100000000	{"{\\"id\\": 1, \\"amount\\": 5, \\"status\\": \\"new\\"}","{\\"id\\": 1, \\"status\\": \\"shipped\\"}","{\\"id\\": 2}","{\\"id\\": 3, \\"amount\\": -1, \\"status\\": \\"new\\"}"}
-f	public.totals	2048	1	2026-12-31 02:34:28.374697+00	2026-12-31 02:34:28.378697+00	\\x0111000b0300086d6f76656d656e740291140400020202	{"{\\"id\\": 1, \\"amount\\": 5}"}
-t	public.orders	3072	1	2026-12-31 02:34:28.379132+00	\N	\\x0101000a03000770656e64696e670302028c00	{"{\\"id\\": 4, \\"amount\\": 9, \\"status\\": \\"new\\"}"}
-f	public.kinds	4096	1	2026-12-31 02:34:28.383726+00	2026-12-31 02:34:28.383726+00	\\x01120000088002b58cd363c0000c00050c5a6fc3ab010306f244	\N
-f	public.parts	6144	1	2026-12-31 02:34:28.391+00	2026-12-31 02:34:28.391747+00	\\x01111111020000000000000010ec4e9f6374388d7705916091208004000202028f9826c408c97bbc	{"{\\"id\\": 1, \\"name\\": \\"bolt\\"}"}
-f	public.bag	8192	2	2026-12-31 02:34:28.402168+00	2026-12-31 02:34:28.403355+00	\\x01110005030002623102910200110005030002623202910400	{"{\\"n\\": 1}","{\\"n\\": 1}"}
-f	public.shards	7168	3	2026-12-31 02:34:28.402146+00	2026-12-31 02:34:28.402932+00	\\x01100005030002653102910a0700050c65617374110005030002653202910c0b00050c65617374010202023100000000	{"{\\"shard\\": \\"east\\"}","{\\"id\\": 1, \\"shard\\": \\"east\\", \\"title\\": \\"kept\\"}"}
-f	public.days	10240	2	2026-12-31 02:34:28.411205+00	2026-12-31 02:34:28.411205+00	\\x01120000088002b58cd363c0000400020202120000088002b58cd363c0000400020204	\N
-f	public.days	12288	1	2026-12-31 02:34:28.414968+00	2026-12-31 02:34:28.414968+00	\\x01130000088002b5b50f1280000400020204	\N
+f	public.orders	1024	4	2026-12-31 04:05:18.540639+00	2026-12-31 04:05:18.550496+00	\\x011100080300056669727374029114040002020212000a0300077061727469616c02913c040002020213000c030009746f6d6273746f6e6502916404000202044100000000	{"{\\"id\\": 1, \\"amount\\": 5, \\"status\\": \\"new\\"}","{\\"id\\": 1, \\"status\\": \\"shipped\\"}","{\\"id\\": 2}","{\\"id\\": 3, \\"amount\\": -1, \\"status\\": \\"new\\"}"}
+f	public.totals	2048	1	2026-12-31 04:05:18.541552+00	2026-12-31 04:05:18.551242+00	\\x0111000b0300086d6f76656d656e740291140400020202	{"{\\"id\\": 1, \\"amount\\": 5}"}
+t	public.orders	3072	1	2026-12-31 04:05:18.551809+00	\N	\\x0101000a03000770656e64696e670302028c00	{"{\\"id\\": 4, \\"amount\\": 9, \\"status\\": \\"new\\"}"}
+f	public.kinds	4096	1	2026-12-31 04:05:18.557819+00	2026-12-31 04:05:18.557819+00	\\x01120000088002b58cd363c0000c00050c5a6fc3ab010306f244	\N
+f	public.parts	6144	1	2026-12-31 04:05:18.56847+00	2026-12-31 04:05:18.570033+00	\\x01111111020000000000000010ec4e9f6374388d7705916091208004000202028f9826c408c97bbc	{"{\\"id\\": 1, \\"name\\": \\"bolt\\"}"}
+f	public.bag	8192	2	2026-12-31 04:05:18.595771+00	2026-12-31 04:05:18.597+00	\\x01110005030002623102910200110005030002623202910400	{"{\\"n\\": 1}","{\\"n\\": 1}"}
+f	public.shards	7168	3	2026-12-31 04:05:18.595747+00	2026-12-31 04:05:18.596529+00	\\x01100005030002653102910a0700050c65617374110005030002653202910c0b00050c65617374010202023100000000	{"{\\"shard\\": \\"east\\"}","{\\"id\\": 1, \\"shard\\": \\"east\\", \\"title\\": \\"kept\\"}"}
+f	public.days	10240	2	2026-12-31 04:05:18.608094+00	2026-12-31 04:05:18.608094+00	\\x01120000088002b58cd363c0000400020202120000088002b58cd363c0000400020204	\N
+f	public.days	12288	1	2026-12-31 04:05:18.612262+00	2026-12-31 04:05:18.612262+00	\\x01130000088002b5b50f1280000400020204	\N
 \.
 
 
@@ -313,8 +313,8 @@ f	public.days	12288	1	2026-12-31 02:34:28.414968+00	2026-12-31 02:34:28.414968+0
 --
 
 COPY cdc.notes (target, subject, age, expires_at, value) FROM stdin;
--	\\x6308706f7374677265730000000000000007	-851999668389556	2027-01-07 02:34:28.389556+00	\\x0130fa99d0b4c78be55b
-public.parts	\\x733a7226757fe671a8	-851999668390525	infinity	\\x010000067075626c69630570617274730000
+-	\\x6308706f7374677265730000000000000007	-852005118566001	2027-01-07 04:05:18.566001+00	\\x0130fa99d0b4c78be55b
+public.parts	\\x733a7226757fe671a8	-852005118567427	infinity	\\x010000067075626c69630570617274730000
 \.
 
 
@@ -323,8 +323,8 @@ public.parts	\\x733a7226757fe671a8	-851999668390525	infinity	\\x010000067075626c
 --
 
 COPY cdc.outbox (id, handler, attempts, created_at, run_at, idempotency_id, state, token, due, handover_after, handover_key, key, last_error, context, payload) FROM stdin;
-1	1	0	2026-12-31 02:34:28.392911+00	2026-12-31 02:34:28.392911+00	324c7532-1745-415c-b1c0-e54b494e7e64	r	\N	2026-12-31 02:34:28.393227+00	\N	\N	user 1	\N	\N	"welcome"
-2	1	0	2026-12-31 02:34:28.393834+00	2026-12-31 02:34:28.393834+00	4c2f09d2-b03e-44fd-934e-5e3c2db0e974	b	\N	\N	\N	\N	user 1	\N	\N	"receipt"
+1	1	0	2026-12-31 04:05:18.575006+00	2026-12-31 04:05:18.575006+00	23de94ed-f30b-4d9d-9616-1f1cd4ea68b9	r	\N	2026-12-31 04:05:18.575716+00	\N	\N	user 1	\N	\N	"welcome"
+2	1	0	2026-12-31 04:05:18.581241+00	2026-12-31 04:05:18.581241+00	76b9c3c4-4ce9-49d9-80f7-bd57aecb1ebd	b	\N	\N	\N	\N	user 1	\N	\N	"receipt"
 \.
 
 
@@ -333,7 +333,7 @@ COPY cdc.outbox (id, handler, attempts, created_at, run_at, idempotency_id, stat
 --
 
 COPY cdc.outbox_dedupe (id, sent_at, handler, dedupe) FROM stdin;
-1	2026-12-31 02:34:28.3935+00	1	welcome 1
+1	2026-12-31 04:05:18.576231+00	1	welcome 1
 \.
 
 
@@ -342,7 +342,7 @@ COPY cdc.outbox_dedupe (id, sent_at, handler, dedupe) FROM stdin;
 --
 
 COPY cdc.outbox_handlers (id, max_attempts, lease, backoff, set_at, has_secrets, name, kind, destination, options, topics, on_result, search_path) FROM stdin;
-1	5	00:00:30	00:00:01	2026-12-31 02:34:28.392327+00	f	mail	external	\N	{}	{}	\N	"$user", public, pg_temp
+1	5	00:00:30	00:00:01	2026-12-31 04:05:18.570995+00	f	mail	external	\N	{}	{}	\N	"$user", public, pg_temp
 \.
 
 
@@ -369,7 +369,7 @@ COPY cdc.pauses (target, database, paused) FROM stdin;
 --
 
 COPY cdc.reader_list (target_id, name, owner, place, read_at) FROM stdin;
-8	job	postgres	0	2026-12-31 02:34:28.412709+00
+8	job	postgres	0	2026-12-31 04:05:18.609774+00
 \.
 
 
@@ -378,14 +378,14 @@ COPY cdc.reader_list (target_id, name, owner, place, read_at) FROM stdin;
 --
 
 COPY cdc.registry (target, id, key, version_type, version_declared, version_column, soft_delete, history, history_ignore, sum_columns, ignore_nulls, unversioned, unknown_columns, source_table, retention, apply_every, key_kinds, columns, first_columns, added_columns, inferred_columns, state_table, marks, applied, stale, duplicates, ties, last_apply_at, owner, feed_column, rename, snake_case, exclude, keyless, history_time, text_format, has_readers, last_change, pruned_change) FROM stdin;
-public.orders	1	{id}	{numeric}	f	\N	\N	public.orders_history	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,status,amount}	3	0	{}	\N	\\x02060107	3	0	0	0	2026-12-31 02:34:28.378432+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
-public.totals	2	{id}	{numeric}	f	\N	\N	\N	{}	{amount}	f	hold	hold	\N	1000 years	00:00:00	n	{id,amount}	2	0	{}	\N	\\x02060103	1	0	0	0	2026-12-31 02:34:28.378707+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
-public.kinds	3	{name,day}	{"timestamp with time zone"}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	st	{name,day,flag,whole,exact,single,double,local,instant,uuid,lsn,raw,doc,list}	14	0	{}	\N	\\x020602ff3f	1	0	0	0	2026-12-31 02:34:28.383743+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
-public.lines	4	{id}	{}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,kind,day}	3	0	{}	\N	\\x020600	0	0	0	0	2026-12-31 02:34:28.387185+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
-public.parts	5	{id}	{numeric,numeric,numeric}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,name}	2	0	{}	\N	\\x02060103	1	0	0	0	2026-12-31 02:34:28.391765+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
-public.days	8	{id}	{date}	f	\N	\N	public.days_history	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,city}	2	0	{}	\N	\\x0206010300000000020105088002b5b50f128000000103	3	0	1	0	2026-12-31 02:34:28.415013+00	postgres	\N	\N	f	{}	f	commit	\N	t	1	0
-public.bag	7	{}	{numeric}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00		{n}	1	0	{}	\N	\\x02060101	2	0	0	0	2026-12-31 02:34:28.403367+00	postgres	\N	\N	f	{}	t	\N	\N	f	0	0
-public.shards	6	{shard,id}	{numeric}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	sn	{shard,id,name}	3	0	{}	\N	\\x0206010706016561737400000000010002910a050300026531000000000402910e	3	0	0	0	2026-12-31 02:34:28.40295+00	postgres	shard	{"title": "name"}	f	{}	f	\N	\N	f	0	0
+public.orders	1	{id}	{numeric}	f	\N	\N	public.orders_history	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,status,amount}	3	0	{}	\N	\\x02060107	3	0	0	0	2026-12-31 04:05:18.550656+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
+public.totals	2	{id}	{numeric}	f	\N	\N	\N	{}	{amount}	f	hold	hold	\N	1000 years	00:00:00	n	{id,amount}	2	0	{}	\N	\\x02060103	1	0	0	0	2026-12-31 04:05:18.551257+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
+public.kinds	3	{name,day}	{"timestamp with time zone"}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	st	{name,day,flag,whole,exact,single,double,local,instant,uuid,lsn,raw,doc,list}	14	0	{}	\N	\\x020602ff3f	1	0	0	0	2026-12-31 04:05:18.557845+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
+public.lines	4	{id}	{}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,kind,day}	3	0	{}	\N	\\x020600	0	0	0	0	2026-12-31 04:05:18.56278+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
+public.parts	5	{id}	{numeric,numeric,numeric}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,name}	2	0	{}	\N	\\x02060103	1	0	0	0	2026-12-31 04:05:18.570057+00	postgres	\N	\N	f	{}	f	\N	\N	f	0	0
+public.days	8	{id}	{date}	f	\N	\N	public.days_history	{}	{}	f	hold	hold	\N	1000 years	00:00:00	n	{id,city}	2	0	{}	\N	\\x0206010300000000020105088002b5b50f128000000103	3	0	1	0	2026-12-31 04:05:18.612299+00	postgres	\N	\N	f	{}	f	commit	\N	t	1	0
+public.bag	7	{}	{numeric}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00		{n}	1	0	{}	\N	\\x02060101	2	0	0	0	2026-12-31 04:05:18.597015+00	postgres	\N	\N	f	{}	t	\N	\N	f	0	0
+public.shards	6	{shard,id}	{numeric}	f	\N	\N	\N	{}	{}	f	hold	hold	\N	1000 years	00:00:00	sn	{shard,id,name}	3	0	{}	\N	\\x0206010706016561737400000000010002910a050300026531000000000402910e	3	0	0	0	2026-12-31 04:05:18.596545+00	postgres	shard	{"title": "name"}	f	{}	f	\N	\N	f	0	0
 \.
 
 
@@ -424,7 +424,7 @@ COPY cdc.subscription_members (subscription, number, source_id, source_schema, s
 --
 
 COPY cdc.tallies (last_at, sender, format, kind, messages) FROM stdin;
-2026-12-31 02:34:28.389553+00	postgres	wal2json	marker	1
+2026-12-31 04:05:18.565998+00	postgres	wal2json	marker	1
 \.
 
 
