@@ -10,7 +10,6 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
@@ -253,28 +252,6 @@ renames_column(const Node *statement)
 			((const RenameStmt *) statement)->renameType == OBJECT_ATTRIBUTE);
 }
 
-/* The columns whose values the command may have changed.  Without USING, a string stays. */
-static List *
-computed_columns(Oid relid, const Node *statement)
-{
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-		Oid type;
-
-		if (command->subtype != AT_AlterColumnType)
-			continue;
-		type = get_atttype(relid, get_attnum(relid, command->name));
-		if (castNode(ColumnDef, command->def)->raw_default != NULL ||
-			(type != TEXTOID && type != VARCHAROID))
-			names = lappend(names, command->name);
-	}
-	return names;
-}
-
 static void
 follow_altered_table(Oid relid, const Node *statement)
 {
@@ -292,7 +269,7 @@ follow_altered_table(Oid relid, const Node *statement)
 	if (renames_column(statement))
 		cdc_follow_renamed_column(reg, (const RenameStmt *) statement);
 	if (OidIsValid(reg->options.history))
-		cdc_history_follow_command(reg, computed_columns(relid, statement));
+		cdc_history_follow_command(reg, cdc_computed_columns(reg, statement));
 	cdc_citus_follow_owner(reg);
 	cdc_holds_wake_all(relid);
 	cdc_registration_save(reg);

@@ -44,6 +44,7 @@ extern void cdc_history_rename_column(const CdcRegistration *reg, const char *ol
 									  const char *new_name);
 
 /* retype.c */
+extern List *cdc_computed_columns(const CdcRegistration *reg, const Node *statement);
 extern bool cdc_cast_loses_values(Oid relid, const char *name, const char *new_type);
 extern char *cdc_name_aside(Oid relid, const char *name, const char *label);
 extern void cdc_history_copy_aside(Oid history, const char *name);

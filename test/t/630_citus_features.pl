@@ -250,12 +250,23 @@ SQL
 	}
 
 	is(sql("SELECT count(*) FROM cdc.verify('shop')"), 0, 'the tables verify');
-	is(sql(<<'SQL'), 'PAID|paid', 'the history follows a change of type that alters values');
+	is(sql(<<'SQL'), "pa|paid\n2|2.25", 'the history follows a cast that alters values');
 BEGIN;
-ALTER TABLE shop.orders ALTER state TYPE text USING upper(state);
+ALTER TABLE shop.orders ALTER state TYPE varchar(2) USING state::varchar(2);
 SELECT state, state_old FROM shop.orders_history WHERE id = 2 AND valid_to IS NULL;
 ROLLBACK;
+CREATE TABLE rounded (id int PRIMARY KEY, n numeric);
+DO $$ BEGIN
+    PERFORM create_distributed_table('rounded', 'id'), cdc.register('rounded', history => 'rounded_history');
+    PERFORM cdc.stage('rounded', NULL, 1, 'i', '{"id": 1, "n": 2.25}'), cdc.apply('rounded');
+END $$;
+ALTER TABLE rounded ALTER n TYPE int;
+SELECT n, n_old FROM rounded_history;
 SQL
+	like(
+		error_of('ALTER TABLE shop.orders ALTER state TYPE text USING upper(state)'),
+		qr/cannot compute column "state" anew/,
+		'and refuses an expression that it cannot follow');
 	sql("UPDATE shop.orders SET note = 'spoilt' WHERE id = 3; DELETE FROM shop.items");
 	is(sql("SELECT count(*) FILTER (WHERE repaired) FROM cdc.verify('shop', repair => true)"),
 		2, 'differences are repaired');
