@@ -31,3 +31,4 @@ SELECT reason FROM cdc.held WHERE target = 't'::regclass;
 SELECT price, price_old, units, units_old, weight, note, valid_from FROM h ORDER BY valid_from;
 SELECT price, units, weight, note FROM t;
 SELECT cdc.discard('t');
+DROP SCHEMA history_types CASCADE;

@@ -226,6 +226,14 @@ sub private_megabytes
 	return $status =~ /^RssAnon:\s*(\d+)/m ? $1 / 1000 : 0;
 }
 
+sub live_megabytes
+{
+	return sum0(split /\n/, here(<<'SQL'));
+SELECT format('SELECT coalesce(sum(pg_column_size(t.*)), 0) / 1e6 FROM %s t', oid::regclass)
+FROM pg_class WHERE relnamespace = 'cdc'::regnamespace AND relkind = 'r' \gexec
+SQL
+}
+
 my ($began, $verified, $alarms, $memory) = (time, 0, '', 0);
 for my $round (1 .. $rounds)
 {
@@ -238,6 +246,9 @@ for my $round (1 .. $rounds)
 		last if time >= $began + $round * $round_seconds;
 		sleep 0.7;
 	}
+
+	# A crash also erases the lists of free index pages, unless a checkpoint has saved them.
+	here('CHECKPOINT');
 	my ($failed, $findings) = $node->psql('postgres', "SELECT * FROM cdc.verify('s')");
 	$verified += !$failed;
 	$alarms .= $findings;
@@ -265,8 +276,8 @@ for my $round (1 .. $rounds)
 
 	next if !$round_seconds || $round % max(1, int($rounds / 10));
 	note sprintf
-	  'figures: after %d kills, %d minutes and %d events: workers up to %d MB, internal tables %s',
-	  $round, (time - $began) / 60, $serial, $memory, here(<<'SQL');
+	  'figures: after %d kills, %d minutes and %d events: workers up to %d MB, live rows %.1f MB, internal tables %s',
+	  $round, (time - $began) / 60, $serial, $memory, live_megabytes(), here(<<'SQL');
 SELECT format('%s MB (%s)', sum(mb), array_to_string((array_agg(relname || ' ' || mb ORDER BY mb DESC))[:5], ', '))
 FROM pg_class, round(pg_total_relation_size(oid) / 1e6) mb WHERE relnamespace = 'cdc'::regnamespace AND relkind = 'r'
 SQL
