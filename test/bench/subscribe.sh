@@ -34,7 +34,7 @@ at_source() {
 start_source() {
 	local plugins=()
 
-	! as_server_user postgres --describe-config | grep -q ^output_plugin_libraries ||
+	[[ $(as_server_user postgres --describe-config) != *output_plugin_libraries* ]] ||
 		plugins=('output_plugin_libraries=pgoutput,pglogical_output')
 	PGPORT=5433 SETTINGS='' start_server "$RUN/source" port=5433 wal_level=logical shared_buffers=1GB max_wal_size=16GB \
 		synchronous_commit=off "shared_preload_libraries=$PRELOAD" client_min_messages=warning "${plugins[@]}"

@@ -43,10 +43,14 @@ FROM (SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()
 CREATE PROCEDURE bench.await(query text, pause float8) LANGUAGE plpgsql AS $$
 DECLARE
     is_done boolean;
+    deadline timestamptz := clock_timestamp() + '5 minutes';
 BEGIN
     LOOP
         EXECUTE query INTO is_done;
         EXIT WHEN is_done;
+        IF clock_timestamp() > deadline THEN
+            RAISE 'gave up waiting for: %', query;
+        END IF;
         PERFORM pg_sleep(pause);
         COMMIT;
     END LOOP;
