@@ -57,9 +57,14 @@ cdc_create_table(const char *schema, const char *name, const char *columns)
 static bool
 can_have_history(Oid target)
 {
-	return get_attnum(target, CDC_VALID_FROM) <= 0 && get_attnum(target, CDC_VALID_TO) <= 0 &&
-		   get_attnum(target, CDC_VALID_FROM_TIME) <= 0 &&
-		   get_attnum(target, CDC_VALID_TO_TIME) <= 0;
+	const char *name;
+
+	for (AttrNumber attnum = 1; (name = get_attname(target, attnum, true)) != NULL; attnum++)
+	{
+		if (cdc_is_period_name(name, true))
+			return false;
+	}
+	return true;
 }
 
 /*
